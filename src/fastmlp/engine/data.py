@@ -1,0 +1,147 @@
+"""Data, checked and in a form that the kernels can read in place."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmlp.engine.layout import Architecture
+from fastmlp.kernels.batches import Source
+
+
+def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
+    """An array of real numbers."""
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        array = array.astype(np.float64)
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def check_features(X: Any, inputs: int) -> Any:
+    """X as a matrix of numbers with a column for each input."""
+    X = as_numbers("X", X)
+    if X.ndim != 2 or X.shape[1] != inputs:
+        ones = " Leave out the column of ones." if X.shape[1:] == (inputs + 1,) else ""
+        raise ValueError(
+            f"X must have a row per example and {inputs} columns; its shape is {X.shape}.{ones}"
+        )
+    return X
+
+
+def readable(X: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """X itself if it has this dtype and contiguous rows, and otherwise a copy that has."""
+    if X.dtype == dtype and X.strides[-1] == X.itemsize:
+        return X
+    with np.errstate(over="ignore"):  # what overflows is reported, with its place, as not finite
+        return np.ascontiguousarray(X, dtype)
+
+
+def refuse_non_finite(name: str, values: NDArray[Any], dtype: Any, offset: int = 0) -> NoReturn:
+    """Raise an error that names the first value that is NaN or infinite at this precision."""
+    step = max(1, 2**20 // values[0].size)
+    for top in range(0, len(values), step):
+        block = values[top : top + step]
+        if len(bad := np.argwhere(~np.isfinite(readable(block, dtype)))):
+            value, (row, *column) = block[tuple(bad[0])], bad[0]
+            what = (
+                "NaN" if np.isnan(value) else f"infinity or a value too large for {dtype} ({value})"
+            )
+            place = f"row {offset + top + row}" + "".join(f", column {c}" for c in column)
+            raise ValueError(f"Input {name} contains {what} at {place} (counting from 0)")
+    raise ValueError(f"Input {name} contains a value too large for {dtype} after scaling")
+
+
+def check_finite(name: str, values: NDArray[Any], dtype: Any) -> None:
+    """Raise, with its place, if any value is NaN or infinite at this precision."""
+    if values.dtype.kind == "f" and values.size:
+        extremes = np.array([values.min(), values.max()])
+        if not np.isfinite(readable(extremes, dtype)).all():
+            refuse_non_finite(name, values, dtype)
+
+
+def source_of(X: Any, dtype: np.dtype[Any], scaling: NDArray[Any] | None) -> Source:
+    """Checked features as the kernels take them. Bytes stay bytes."""
+    source = Source()
+    if X.dtype == np.uint8:
+        source.pixels = readable(X, np.uint8)
+    else:
+        source.values = readable(X, dtype)
+    if scaling is not None:
+        source.scaling = readable(scaling.reshape(2, X.shape[1]), dtype)
+    return source
+
+
+class Examples:
+    """Rows to learn from, for networks with these inputs, outputs and precision.
+
+    The targets are `Y`, with a column per output, or `classes`, the number of each row's output.
+    `scaling` has two rows: what to subtract from each column of X, and what then to multiply by.
+    The kernels check that X is finite as they read it, which spares a pass over the data.
+    """
+
+    def __init__(
+        self,
+        net: Architecture,
+        X: Any,
+        Y: ArrayLike | None = None,
+        *,
+        classes: NDArray[np.integer[Any]] | None = None,
+        weights: ArrayLike | None = None,
+        scaling: NDArray[Any] | None = None,
+    ) -> None:
+        self.X = check_features(X, net.sizes[0])
+        self.rows = rows = self.X.shape[0]
+        self.fits = (net.sizes[0], net.sizes[-1], net.dtype)
+        if rows == 0:
+            raise ValueError("X has no rows")
+        self.source = source_of(self.X, net.dtype, scaling)
+        if classes is None:
+            self.source.targets = _check_targets(net, Y, rows)
+        elif classes.shape != (rows,) or classes.min() < 0 or classes.max() >= net.sizes[-1]:
+            raise ValueError(f"classes must be {rows} numbers from 0 to {net.sizes[-1] - 1}")
+        else:
+            self.source.classes = readable(classes, np.int32)
+        self.weights = None if weights is None else check_weights(weights, rows)
+        if self.weights is not None:
+            self.source.row_weights = readable(self.weights, net.dtype)
+
+    def weight_of(self, rows: NDArray[np.int64]) -> float:
+        """The summed weight of some rows."""
+        return len(rows) if self.weights is None else float(self.weights[rows].sum())
+
+
+def _check_targets(net: Architecture, given: Any, rows: int) -> NDArray[Any]:
+    Y, outputs = as_numbers("Y", given), net.sizes[-1]
+    if Y.shape == (rows,) and outputs == 1:
+        Y = Y[:, None]
+    if Y.shape != (rows, outputs):
+        hint = " For class numbers from 0, use numpy.eye(outputs)[y]." if Y.size == rows else ""
+        raise ValueError(
+            f"Y must have a row per row of X and a column per output, {(rows, outputs)}; "
+            f"its shape is {Y.shape}.{hint}"
+        )
+    check_finite("Y", Y, net.dtype)
+    if net.output in ("sigmoid", "softmax") and (Y.min() < 0 or Y.max() > 1):
+        row, column = np.argwhere((Y < 0) | (Y > 1))[0]
+        raise ValueError(
+            f"{net.output} outputs need targets from 0 to 1; Y[{row}, {column}] is {Y[row, column]}"
+        )
+    return readable(Y, net.dtype)
+
+
+def check_weights(given: ArrayLike, rows: int) -> NDArray[np.float64]:
+    """A weight for each row: finite, not negative, and not all zero."""
+    weights = as_numbers("sample_weight", given).astype(np.float64, copy=False)
+    if weights.ndim == 0:
+        weights = np.full(rows, weights)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have shape {(rows,)}, not {weights.shape}")
+    check_finite("sample_weight", weights, np.dtype(np.float64))
+    if weights.min() < 0:
+        row = int(np.argmax(weights < 0))
+        raise ValueError(f"Negative values in sample_weight: {weights[row]} at row {row}")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number")
+    return weights

@@ -1,0 +1,1 @@
+"""Compiled code. Start with `backprop.py`; everything else here serves it."""

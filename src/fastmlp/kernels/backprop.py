@@ -1,0 +1,59 @@
+"""Backpropagation: the one forward pass and the one backward pass that everything runs on.
+
+With a row per example, W = Theta.T, and [1 A] for A with a column of ones in front:
+
+    (1)  A[l+1]   = g([1 A[l]] @ W[l])
+    (2)  delta[L] = dloss/dZ[L]                               H - Y for the usual outputs
+    (3)  delta[l] = (delta[l+1] @ W[l][1:].T) * g'(Z[l])
+    (4)  dW[l]    = [1 A[l]].T @ delta[l+1]
+
+`updates.py` divides (4) by the number of rows and adds the penalty. Threads that share a layer each
+take a block of it, and meet before the next.
+"""
+
+from fastmlp.kernels.activations import activate, multiply_by_slope
+from fastmlp.kernels.compiler import paragraph
+from fastmlp.kernels.crew import Seat, meet, share_block
+from fastmlp.kernels.llvm.structs import Matrix
+from fastmlp.kernels.losses import loss_and_delta
+from fastmlp.kernels.matmul import matmul
+from fastmlp.kernels.workspace import Layer, Workspace
+
+
+@paragraph
+def forward(seat: Seat, work: Workspace, m: int) -> None:
+    """Equation 1, for m rows. The last layer is left as logits."""
+    for l in range(len(work.layers)):
+        layer = work.layers[l]
+        rows, units = share_block(seat, layer.outputs[:m])
+        Z = layer.outputs[rows, units]
+        matmul(seat, layer.inputs[rows], layer.weights[:, units], Z, False)
+        if l < len(work.layers) - 1:
+            activate(work.activation, Z)
+        meet(seat)
+
+
+@paragraph
+def backward(seat: Seat, work: Workspace, m: int) -> float:
+    """Equations 2 and 3. The crew's leader gets the summed loss."""
+    last, loss = work.layers[len(work.layers) - 1], 0.0
+    if seat.rank == 0:
+        loss = loss_and_delta(
+            work.output, last.outputs[:m], work.targets, work.row_weights, last.delta
+        )
+    meet(seat)
+    for l in range(len(work.layers) - 2, -1, -1):
+        layer, above = work.layers[l], work.layers[l + 1]
+        rows, units = share_block(seat, layer.delta[:m])
+        delta = layer.delta[rows, units]
+        matmul(seat, above.delta[rows], above.weights[1:].T[:, units], delta, False)
+        multiply_by_slope(work.activation, layer.outputs[rows, units], delta)
+        meet(seat)
+    return loss
+
+
+@paragraph
+def gradient(seat: Seat, layer: Layer, m: int, first: int, dW: Matrix, accumulate: bool) -> None:
+    """Equation 4, for as many rows of the weights as dW has, from row `first` on."""
+    A = layer.inputs[:m, first : first + len(dW)]
+    matmul(seat, A.T, layer.delta[:m], dW, accumulate)

@@ -1,0 +1,58 @@
+"""exp, expm1 and log1p on vectors, accurate to a few units in the last place."""
+
+import math
+
+import numpy as np
+
+from fastmlp.kernels.compiler import inline
+from fastmlp.kernels.llvm.vector import Vector, filled, is_double, nearest_power_of_two, where
+
+# log 2 in two parts. The first has so few bits that its product with an exponent is exact.
+_LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469058e-4
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(n) for n in range(1, 14)])
+_INVERSE_ODDS = 1 / np.arange(1.0, 34, 2)
+
+
+@inline
+def clip(x: Vector, low: float, high: float) -> Vector:
+    """As `numpy.clip`: NaN stays NaN."""
+    x = where(x < low, low, x)
+    return where(x > high, high, x)
+
+
+@inline
+def _polynomial(x: Vector, coefficients: Vector, terms: int) -> Vector:
+    value = filled(x, coefficients[terms - 1])
+    for n in range(terms - 2, -1, -1):
+        value = value * x + coefficients[n]
+    return value
+
+
+@inline
+def _split_exp(x: Vector) -> tuple[Vector, Vector]:
+    """`(2**k, exp(r) - 1)` where x = k log 2 + r, and r is small enough for a Taylor series."""
+    top = 1024.0 if is_double(x) else 128.0
+    x = clip(x, (1 - top) * math.log(2), top * math.log(2))
+    k, power = nearest_power_of_two(x * (1 / math.log(2)))
+    r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+    return power, r * _polynomial(r, _INVERSE_FACTORIALS, 13 if is_double(x) else 7)
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    power, rest = _split_exp(x)
+    return power * (1 + rest)
+
+
+@inline
+def expm1(x: Vector) -> Vector:
+    """exp(x) - 1, for x whose exponential is finite."""
+    power, rest = _split_exp(x)
+    return power * rest + (power - 1)
+
+
+@inline
+def log1p(x: Vector) -> Vector:
+    """log(1 + x) for x from 0 to 1, as 2 artanh(x / (2 + x))."""
+    s = x / (2 + x)
+    return 2 * s * _polynomial(s * s, _INVERSE_ODDS, 17 if is_double(x) else 7)

@@ -1,0 +1,70 @@
+"""Instructions about the processor itself: ordering memory, waiting, and the floating-point mode."""
+
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from fastmlp.kernels import host
+from fastmlp.kernels.llvm.primitives import Emitter, call, primitive
+from fastmlp.kernels.llvm.structs import WORD
+from fastmlp.kernels.llvm.vector import INT
+
+VOID = ir.VoidType()
+FLUSH_SUBNORMALS = 0x8040  # x86's flush-to-zero and denormals-are-zero bits
+
+
+@primitive(types.void)
+def publish(e: Emitter, signals: Any, row: Any, value: Any) -> None:
+    """Set `signals[row, 0]`. A thread that observes it also sees everything written before."""
+    e.builder.store_atomic(value, e.element(0, signals, row, WORD(0)), "release", 8)
+
+
+@primitive(types.int64)
+def observe(e: Emitter, signals: Any, row: Any) -> Any:
+    """Read what `publish` wrote."""
+    return e.builder.load_atomic(e.element(0, signals, row, WORD(0)), "acquire", 8, typ=WORD)
+
+
+@primitive(types.void)
+def pause(e: Emitter) -> None:
+    """Tell the core that this loop is only waiting."""
+    if host.IS_X86:
+        call(e.builder, "llvm.x86.sse2.pause", VOID)
+
+
+@primitive(types.void)
+def give_way(e: Emitter) -> None:
+    """Let another thread have this core, if one wants it."""
+    call(e.builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", INT)
+
+
+@primitive(types.void)
+def nap(e: Emitter) -> None:
+    """Sleep for the shortest time that the system offers."""
+    call(e.builder, "Sleep" if sys.platform == "win32" else "usleep", INT, INT(1))
+
+
+@primitive(types.int64)
+def float_mode(e: Emitter) -> Any:
+    """This thread's floating-point control word. Only x86 needs one: it is slow on subnormals."""
+    word = cgutils.alloca_once_value(e.builder, INT(0))
+    if host.IS_X86:
+        call(e.builder, "llvm.x86.sse.stmxcsr", VOID, word)
+    return e.builder.zext(e.builder.load(word), WORD)
+
+
+@primitive(types.void)
+def set_float_mode(e: Emitter, mode: Any) -> None:
+    """Set what `float_mode` reads."""
+    if host.IS_X86:
+        word = cgutils.alloca_once_value(e.builder, e.builder.trunc(mode, INT))
+        call(e.builder, "llvm.x86.sse.ldmxcsr", VOID, word)
+
+
+@primitive(types.void)
+def prefetch(e: Emitter, matrix: Any, row: Any, column: Any) -> None:
+    """Start fetching the cache line that holds `matrix[row, column]`."""
+    address = e.builder.bitcast(e.element(0, matrix, row, column), cgutils.voidptr_t)
+    call(e.builder, "llvm.prefetch.p0", VOID, address, INT(0), INT(3), INT(1))

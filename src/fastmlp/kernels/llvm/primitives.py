@@ -1,0 +1,97 @@
+"""Adding operations to compiled code by writing their LLVM instructions."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from fastmlp.kernels.llvm.structs import WORD
+
+
+class Emitter:
+    """What a primitive needs in order to write LLVM instructions."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+        self.context, self.builder = context, builder
+        self.types, self.result = signature.args, signature.return_type
+
+    def matrix(self, position: int, value: Any) -> tuple[Any, list[Any], list[Any]]:
+        """The data pointer, shape and byte strides of the array argument at `position`."""
+        array = self.context.make_array(self.types[position])(self.context, self.builder, value)
+        shape, strides = (
+            cgutils.unpack_tuple(self.builder, x) for x in (array.shape, array.strides)
+        )
+        return array.data, shape, strides
+
+    def element(self, position: int, value: Any, row: Any, column: Any) -> Any:
+        """The address of an element in a matrix whose rows are contiguous."""
+        data, _, strides = self.matrix(position, value)
+        start = advance(self.builder, data, self.builder.mul(row, strides[0]))
+        return self.builder.gep(start, [column])
+
+
+def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn `emit(emitter, *values)` into a function for kernels.
+
+    `result` is the Numba type returned, or a function from the argument types to it.
+    """
+
+    def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit(Emitter(context, builder, signature), *values)
+
+        def define(typing_context: Any, *arguments: Any) -> Any:
+            arguments = tuple(map(types.unliteral, arguments))
+            returned = result if isinstance(result, types.Type) else result(*arguments)
+            return returned(*arguments), generate
+
+        define.__name__, define.__doc__ = emit.__name__, emit.__doc__
+        vars(define)["__signature__"] = inspect.signature(emit)
+        return intrinsic(define)
+
+    return decorate
+
+
+def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+    """A function `(code, arguments)` for kernels that calls `functions[code](*arguments)`.
+
+    This lets a table of activations, losses or update rules be chosen from by plain data.
+    """
+
+    def define(typing_context: Any, code: Any, arguments: Any) -> Any:
+        callees = [typing_context.resolve_value_type(function) for function in functions]
+        calls = [callee.get_call_type(typing_context, tuple(arguments), {}) for callee in callees]
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+            cases = [builder.append_basic_block() for _ in callees]
+            done = builder.append_basic_block()
+            jump = builder.switch(values[0], cases[0])
+            for number, (case, callee, call) in enumerate(zip(cases, callees, calls, strict=True)):
+                jump.add_case(WORD(number), case)
+                builder.position_at_end(case)
+                unpacked = cgutils.unpack_tuple(builder, values[1])
+                builder.store(context.get_function(callee, call)(builder, unpacked), result)
+                builder.branch(done)
+            builder.position_at_end(done)
+            return builder.load(result)
+
+        return calls[0].return_type(types.int64, arguments), generate
+
+    return intrinsic(define)
+
+
+def call(builder: Any, name: str, returns: Any, *arguments: Any, flags: Sequence[str] = ()) -> Any:
+    """Call an LLVM intrinsic or a function of the C library."""
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, arguments, fastmath=flags)
+
+
+def advance(builder: Any, pointer: Any, offset: Any) -> Any:
+    """`pointer` moved by a number of bytes."""
+    moved = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [offset])
+    return builder.bitcast(moved, pointer.type)

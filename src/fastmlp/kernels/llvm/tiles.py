@@ -1,0 +1,126 @@
+"""The innermost loops of matrix multiplication, generated for the host's registers.
+
+A tile is a block of the product, some rows high and some vectors wide, that stays in registers
+while the whole depth is summed. Every element is summed in the same order whatever tile it falls
+in, so the way that a product is cut up cannot change it.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from fastmlp.kernels import host
+from fastmlp.kernels.llvm.primitives import Emitter, advance, call, primitive
+from fastmlp.kernels.llvm.structs import WORD, make_array
+from fastmlp.kernels.llvm.vector import INT, VectorType, splat, store_some, suffix
+
+MAX_WIDTH = 4 if host.REGISTERS == 32 else 3
+MAX_HEIGHT = 8  # each row of the left operand takes an address register
+# By width: the sums, one row of the right operand and one broadcast number must fit in registers.
+HEIGHTS = (0, *(min(MAX_HEIGHT, (host.REGISTERS - 1) // w - 1) for w in range(1, MAX_WIDTH + 1)))
+
+_TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 3 + [WORD] * 8)
+
+
+def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
+    function = ir.Function(module, _TILE, f"tile_{kind.dtype}_{height}x{width}")
+    function.linkage = "internal"
+    A, B, C, rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args
+    b, vector = ir.IRBuilder(function.append_basic_block()), kind.llvm
+    sums = {(i, j): b.alloca(vector) for i in range(height) for j in range(width)}
+
+    def at(row: Any, j: int) -> Any:
+        return b.bitcast(advance(b, row, WORD(j * host.VECTOR_BYTES)), vector.as_pointer())
+
+    with cgutils.for_range_slice(b, WORD(0), rows, WORD(height)) as (top, _):
+        left = [advance(b, A, b.mul(b.add(top, WORD(i)), a_row)) for i in range(height)]
+        out = [advance(b, C, b.mul(b.add(top, WORD(i)), c_row)) for i in range(height)]
+        for slot in sums.values():
+            b.store(vector(None), slot)
+        with b.if_then(b.trunc(accumulate, cgutils.bool_t)):
+            for (i, j), slot in sums.items():
+                b.store(b.load(at(out[i], j), align=1), slot)
+        with cgutils.for_range(b, depth) as k:
+            right = [
+                b.load(at(advance(b, B, b.mul(k.index, b_step)), j), align=1) for j in range(width)
+            ]
+            for i in range(height):
+                number = b.bitcast(
+                    advance(b, left[i], b.mul(k.index, a_step)), vector.element.as_pointer()
+                )
+                a = splat(b, b.load(number), kind.lanes)
+                for j in range(width):
+                    product = call(
+                        b, f"llvm.fmuladd.{suffix(vector)}", vector, a, right[j], b.load(sums[i, j])
+                    )
+                    b.store(product, sums[i, j])
+        for (i, j), slot in sums.items():
+            count = b.sub(columns, WORD(j * kind.lanes)) if j == width - 1 else WORD(kind.lanes)
+            store_some(b, at(out[i], j), b.load(slot), count)
+    b.ret_void()
+    return function
+
+
+@primitive(types.void)
+def define_tiles(e: Emitter, table: Any, like: Any) -> None:
+    """Generate every tile at the precision of `like`, and put its address in `table[width, height]`.
+
+    Calling tiles by address keeps them out of the kernels above, which Numba would otherwise
+    optimise again at each level of calls.
+    """
+    for width in range(1, MAX_WIDTH + 1):
+        for height in range(1, HEIGHTS[width] + 1):
+            tile = _define_tile(e.builder.module, VectorType(e.types[1].dtype), height, width)
+            e.builder.store(
+                e.builder.ptrtoint(tile, WORD), e.element(0, table, WORD(width), WORD(height))
+            )
+
+
+@primitive(types.void)
+def run_tiles(e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any) -> None:
+    """`C = A @ B` or `C += A @ B`, where C is one tile wide and a whole number of tiles high.
+
+    Rows of B and C are read in whole vectors, so their memory must extend a vector past the end.
+    """
+    b = e.builder
+    (a, (_, depth), a_strides), (right, _, b_strides), (c, shape, c_strides) = (
+        e.matrix(position, value) for position, value in enumerate((A, B, C), 1)
+    )
+    pointers = [b.bitcast(pointer, cgutils.voidptr_t) for pointer in (a, right, c)]
+    sizes = [*shape, depth, *a_strides, b_strides[0], c_strides[0], b.zext(accumulate, WORD)]
+    b.call(b.inttoptr(tile, _TILE.as_pointer()), pointers + sizes)
+
+
+@primitive(types.void)
+def transpose_square(e: Emitter, source: Any, row: Any, column: Any, target: Any) -> None:
+    """Copy the vector-sized square at `source[row, column]` to `target[column, row]`, transposed.
+
+    At the edges it repeats the last row and reads past the last column; `target` needs the room.
+    """
+    b, kind = e.builder, VectorType(e.types[0].dtype)
+    n, pointer = kind.lanes, kind.llvm.as_pointer()
+    last = b.sub(e.matrix(0, source)[1][0], WORD(1))
+    rows = [call(b, "llvm.smin.i64", WORD, b.add(row, WORD(i)), last) for i in range(n)]
+    vectors = [b.load(b.bitcast(e.element(0, source, i, column), pointer), align=1) for i in rows]
+    # Exchange the off-diagonal blocks of size 1, 2, 4 and so on.
+    for size in (2**level for level in range(n.bit_length() - 1)):
+        upper = ir.VectorType(INT, n)([n + j - size if j & size else j for j in range(n)])
+        lower = ir.VectorType(INT, n)([n + j if j & size else j + size for j in range(n)])
+        vectors = [
+            b.shuffle_vector(vectors[i & ~size], vectors[i | size], lower if i & size else upper)
+            for i in range(n)
+        ]
+    for i, vector in enumerate(vectors):
+        b.store(
+            vector, b.bitcast(e.element(3, target, b.add(column, WORD(i)), row), pointer), align=1
+        )
+
+
+@primitive(lambda flat, *_: types.Array(flat.dtype, 2, "A"))
+def as_matrix(e: Emitter, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """`flat[start : start + rows * columns].reshape(rows, columns)`, for a contiguous `flat`."""
+    size = WORD(e.result.dtype.bitwidth // 8)
+    data = e.builder.gep(e.matrix(0, flat)[0], [start])
+    strides = [e.builder.mul(columns, size), size]
+    return make_array(e.context, e.builder, e.result, data, [rows, columns], strides)

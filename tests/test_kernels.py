@@ -1,0 +1,152 @@
+"""The compiled engine against the NumPy oracle. test_process.py reruns this for other CPUs."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import oracle
+from fastmlp import Network, use_threads
+from fastmlp.engine.data import Examples
+from fastmlp.engine.learning import Plan, optimiser
+from fastmlp.kernels.activations import ACTIVATIONS
+from fastmlp.kernels.losses import OUTPUTS
+from fastmlp.kernels.updates import RULES
+
+widths = st.one_of(st.integers(1, 20), st.integers(1, 140), st.sampled_from([16, 64, 255, 300]))
+sizes = st.lists(widths, min_size=2, max_size=5)
+rows = st.one_of(st.integers(1, 20), st.integers(1, 700))
+seeds = st.integers(0, 2**31)
+dtypes = st.sampled_from([np.float32, np.float64])
+
+
+def problem(sizes, m, seed, activation="tanh", output="softmax", dtype=np.float64):
+    random = np.random.default_rng(seed)
+    net = Network(sizes, activation, output, dtype=dtype, seed=seed)
+    X = random.normal(size=(m, sizes[0])).astype(dtype)
+    return net, X, random.random((m, sizes[-1])).astype(dtype), random
+
+
+def assert_close(actual, expected, dtype):
+    tolerance = 3e-4 if dtype == np.float32 else 1e-11
+    assert_allclose(actual, expected, rtol=0, atol=tolerance * max(np.abs(expected).max(), 1e-2))
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@settings(max_examples=20)
+@given(sizes, rows, seeds, dtypes, st.booleans())
+def test_cost_gradient_and_predictions(activation, output, sizes, m, seed, dtype, weighted):
+    net, X, Y, random = problem(sizes, m, seed, activation, output, dtype)
+    weights = random.random(m) if weighted else None
+    cost, gradient = net.cost_and_gradient(X, Y, 0.7, sample_weight=weights)
+    expected, gradients = oracle.cost_and_gradients(
+        net.thetas, X, Y, 0.7, activation, output, weights
+    )
+    assert_close(cost, expected, dtype)
+    assert_close(gradient, oracle.flatten(gradients), dtype)
+    assert_close(net.forward(X), oracle.predict(net.thetas, X, activation, output), dtype)
+    inputs, _, logits = oracle.forward(net.thetas, X, activation)
+    assert_close(net.logits(X), logits, dtype)
+    if len(sizes) > 2:
+        assert_close(net.hidden(X), inputs[-1][:, 1:], dtype)
+
+
+@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "keep"])
+@settings(max_examples=25)
+@given(sizes, st.integers(1, 400), st.floats(0.3, 4), seeds)
+def test_updates_with_a_short_last_batch(rule, sizes, batch, batches, seed):
+    m = max(1, int(batch * batches))
+    net, X, Y, random = problem(sizes, m, seed)
+    twin, order = net.copy(), random.permutation(m)
+    rates = random.uniform(0.001, 0.01, -(-m // batch))
+    state = optimiser(net.parameters, rule, beta1=0.8, beta2=0.95, epsilon=1e-4, batch_penalty=0.3)
+    cost = Plan(net.architecture, state, batch).run(Examples(net.architecture, X, Y), order, rates)
+
+    reference, expected = oracle.Optimiser(rule, 0.8, 0.95, 1e-4), 0
+    for start, rate in zip(range(0, m, batch), rates, strict=True):
+        some = order[start : start + batch]
+        J, gradients = oracle.cost_and_gradients(
+            twin.thetas, X[some], Y[some], 0.3, "tanh", "softmax"
+        )
+        twin.parameters += reference.step(oracle.flatten(gradients), rate)
+        expected += J * len(some) / m
+    assert_allclose(cost, expected, rtol=1e-9)
+    assert_allclose(net.parameters, twin.parameters, atol=1e-9)
+
+
+@settings(max_examples=30)
+@given(sizes, st.sampled_from([1, 7, 64, 200, 500, 1300]), seeds, dtypes)
+def test_threads_change_nothing(sizes, batch, seed, dtype):
+    results = []
+    for threads in (1, 2, 3):
+        net, X, Y, random = problem(sizes, 2 * batch + 3, seed, "relu", dtype=dtype)
+        state = optimiser(net.parameters, "adam", beta1=0.9, beta2=0.99, epsilon=1e-8, penalty=0.01)
+        plan, examples = Plan(net.architecture, state, batch), Examples(net.architecture, X, Y)
+        with use_threads(threads):
+            cost = plan.run(examples, random.permutation(len(X)), 0.01)
+            results.append(
+                np.r_[cost, net.parameters, *net.cost_and_gradient(X, Y), net.forward(X).ravel()]
+            )
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+
+
+def test_a_batch_too_large_for_one_workspace_of_a_wide_network():
+    net, X, Y, _ = problem([1500, 1500, 1500, 2], 1100, 0, dtype=np.float32)
+    expected = oracle.cost_and_gradients(net.thetas, X, Y, 1.0, "tanh", "softmax")[1]
+    with use_threads(2):
+        assert_close(net.cost_and_gradient(X, Y, 1.0)[1], oracle.flatten(expected), np.float32)
+
+
+@given(widths, rows, seeds, dtypes)
+def test_bytes_scaling_and_class_numbers(width, m, seed, dtype):
+    net, _, _, random = problem([width, 9, 21], m, seed, dtype=dtype)
+    X, y = random.integers(0, 256, (m, width), np.uint8), random.integers(0, 21, m)
+    scaling = np.stack([random.uniform(0, 255, width), random.uniform(0, 0.02, width)])
+    gradient = net.evaluate(Examples(net.architecture, X, classes=y, scaling=scaling), 0)[1]
+    scaled = (X - scaling[0]) * scaling[1]
+    assert_close(gradient, net.cost_and_gradient(scaled, np.eye(21)[y])[1], dtype)
+    assert_close(net.predictor(X, scaling=scaling), net.forward(scaled), dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh"])
+def test_activations_are_accurate_over_the_whole_range(activation, dtype):
+    z = np.geomspace(1e-20, 1e30, 4000)
+    z = np.r_[-z, 0, z, np.linspace(-80, 80, 4001)].astype(dtype)
+    net = Network.from_thetas([[[0, 1]], [[0, 1]]], activation, dtype=dtype)
+    expected = oracle.ACTIVATIONS[activation](z.astype(np.float64))[0]
+    info = np.finfo(dtype)
+    assert_allclose(net.hidden(z[:, None])[:, 0], expected, rtol=4 * info.eps, atol=4 * info.tiny)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("output", ["sigmoid", "softmax"])
+@pytest.mark.parametrize("logit", [40, 1e4, 1e30])
+def test_a_saturated_unit_has_a_finite_cost(logit, output, dtype):
+    net = Network.from_thetas([[[logit, 0], [0, 0]]], output=output, dtype=dtype)
+    cost, gradient = net.cost_and_gradient([[1.0]], [[0, 1]])
+    assert cost == pytest.approx(logit + (np.log(2) if output == "sigmoid" else 0))
+    assert np.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_nan_weights_are_not_hidden(activation, output):
+    net, X, Y, _ = problem([3, 4, 2], 5, 0, activation, output)
+    net.parameters[5] = np.nan
+    assert np.isnan(net.cost(X, Y))
+    assert np.isnan(net.forward(X)).all()
+
+
+def test_any_memory_layout_gives_the_same_result():
+    net, X, Y, _ = problem([6, 5, 3], 40, 0)
+    frozen = X.copy()
+    frozen.flags.writeable = False
+    wide = np.repeat(X, 2, axis=1)
+    forms = np.asfortranarray(X), wide[:, ::2], np.hstack([X, X])[:, :6], X[::-1].copy()[::-1]
+    for same in (*forms, frozen, X.astype(">f8"), X.tolist(), X.astype(object)):
+        assert_array_equal(net.forward(same), net.forward(X))
+        assert net.cost(same, np.asfortranarray(Y)) == net.cost(X, Y)
