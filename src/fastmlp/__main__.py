@@ -1,0 +1,3 @@
+from fastmlp.cli import main
+
+main()

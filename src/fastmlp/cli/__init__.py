@@ -1,0 +1,57 @@
+"""The command line: options in, calls out, printing. Commands import what they need when run."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import fastmlp
+from fastmlp.cli import exercise, training, using
+from fastmlp.cli.printing import tell
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (exercise.demo, training.train, using.predict, using.evaluate, exercise.check):
+    app.command()(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fastmlp {fastmlp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Train multilayer perceptrons fast on a CPU. Start with: fastmlp demo"""
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    tell(f"warning: {message}")
+
+
+def main() -> None:
+    """Run a command. What is wrong with the input is a message and exit status 1."""
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="fastmlp")
+    except BrokenPipeError:
+        os._exit(141)  # as `head` expects; flushing would only fail again
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        tell(f"error: {place}{error.strerror or error}")
+        sys.exit(1)
+    except (ValueError, MemoryError) as error:
+        tell(f"error: {error or 'out of memory'}")
+        sys.exit(1)

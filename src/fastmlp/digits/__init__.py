@@ -1,0 +1,1 @@
+"""Handwritten digits: the bundled ones, and the classic exercise on them."""

@@ -1,0 +1,1 @@
+"""Columns, pictures and targets to numbers, and back."""

@@ -1,0 +1,50 @@
+"""How a row of numbers is laid out as a picture."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmlp.errors import check_choice
+
+_SMALLEST_SIDE = 8  # smaller square numbers of columns are more often tables
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A picture's shape, and whether a row lists its pixels by rows ("C") or by columns ("F")."""
+
+    height: int
+    width: int
+    order: str = "C"
+
+    def __post_init__(self) -> None:
+        check_choice("the pixel order", self.order, "CF")
+        if min(self.height, self.width) < 1:
+            raise ValueError(f"a picture cannot be {self.height}x{self.width}")
+
+    @classmethod
+    def square(cls, pixels: int, order: str = "C") -> Self | None:
+        """The square picture with this many pixels, if there is a plausible one."""
+        side = math.isqrt(pixels)
+        return cls(side, side, order) if side * side == pixels and side >= _SMALLEST_SIDE else None
+
+    def check(self, columns: int) -> None:
+        """Raise unless rows of this length are such pictures."""
+        if columns != self.height * self.width:
+            raise ValueError(f"{columns} columns cannot be a picture of {self.height}x{self.width}")
+
+    def upright(self, rows: ArrayLike) -> NDArray[Any]:
+        """Rows of pixels as an array of (height, width) images."""
+        rows = np.asarray(rows)
+        self.check(rows.shape[-1])
+        if self.order == "C":
+            return rows.reshape(-1, self.height, self.width)
+        return rows.reshape(-1, self.width, self.height).transpose(0, 2, 1)
+
+    def flatten(self, images: NDArray[Any]) -> NDArray[Any]:
+        """The reverse of `upright`."""
+        images = images if self.order == "C" else images.transpose(0, 2, 1)
+        return images.reshape(len(images), self.height * self.width)

@@ -1,0 +1,1 @@
+"""Reading data files, and reading and writing other programs' model formats."""

@@ -1,0 +1,1 @@
+"""Comparing a gradient with finite differences, and saying where it is wrong."""

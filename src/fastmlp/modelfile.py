@@ -1,0 +1,115 @@
+"""The model file: safetensors, with the structure as JSON in its metadata. See docs/model-file.md.
+
+Loading builds only the classes listed here, from numbers and strings. It never runs code.
+"""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from fastmlp.encoding.matrix import MatrixEncoder
+from fastmlp.encoding.pictures import Picture
+from fastmlp.encoding.targets import Classes
+from fastmlp.files import PathLike, atomic_write
+from fastmlp.model import Model
+from fastmlp.network import Network
+
+VERSION = 1
+_KEY = "fastmlp"
+_CLASSES = {cls.__name__: cls for cls in (Model, MatrixEncoder, Classes, Picture)}
+
+
+def save(model: Model, path: PathLike) -> None:
+    """Write a model atomically."""
+    tensors: dict[str, NDArray[Any]] = {}
+    document = {"version": VERSION, "model": _pack(model, "model", tensors)}
+    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(document)})
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def load(path: PathLike) -> Model:
+    """Read a saved model, or a MAT file of Theta1, Theta2 and so on."""
+    path = Path(path)
+    with path.open("rb") as file:
+        start = file.read(9)
+    if start[8:] != b"{" and (
+        start.startswith((b"MATLAB", b"# ")) or path.suffix.lower() == ".mat"
+    ):
+        from fastmlp.formats.thetas import read_thetas
+
+        return read_thetas(path)
+    try:
+        with safetensors.safe_open(path, "numpy") as opened:
+            text = (opened.metadata() or {}).get(_KEY)
+            tensors = {name: opened.get_tensor(name) for name in opened.keys()} if text else {}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is not a fastmlp model, or is cut short ({error})") from None
+    if not text:
+        raise ValueError(f"{path} is a safetensors file from another program, not a fastmlp model")
+    try:
+        document = json.loads(text)
+        model = _unpack(document["model"], tensors) if document["version"] <= VERSION else None
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise ValueError(f"{path} is a damaged fastmlp model ({error!r})") from None
+    if document["version"] > VERSION:
+        raise ValueError(
+            f"{path} has format version {document['version']}, and this fastmlp reads up to "
+            f"{VERSION}; upgrade fastmlp"
+        )
+    if not isinstance(model, Model):
+        raise ValueError(f"{path} is a damaged fastmlp model")
+    return model
+
+
+def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:
+    """`value` as JSON data. Arrays of numbers move to `tensors`, named by where they were."""
+
+    def fields(kind: str, items: Any) -> dict[str, Any]:
+        return {kind: {key: _pack(item, f"{name}.{key}", tensors) for key, item in items.items()}}
+
+    if isinstance(value, Network):
+        return fields(
+            "Network",
+            {"activation": value.activation, "output": value.output, "thetas": value.thetas},
+        )
+    if dataclasses.is_dataclass(value):
+        stored = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        return fields(type(value).__name__, stored)
+    if isinstance(value, dict):
+        return fields("dict", value)
+    if isinstance(value, list | tuple):
+        return [_pack(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
+    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
+        return fields(
+            "strings" if value.dtype.kind == "U" else "objects", {"items": value.tolist()}
+        )
+    if isinstance(value, np.ndarray):
+        tensors[name] = np.ascontiguousarray(value)
+        return {"tensor": {"name": name}}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _unpack(data: Any, tensors: dict[str, NDArray[Any]]) -> Any:
+    if isinstance(data, list):
+        return [_unpack(item, tensors) for item in data]
+    if not isinstance(data, dict):
+        return data
+    ((kind, items),) = data.items()
+    fields = {key: _unpack(item, tensors) for key, item in items.items()}
+    match kind:
+        case "dict":
+            return fields
+        case "tensor":
+            return tensors[fields["name"]]
+        case "strings" | "objects":
+            return np.array(fields["items"], str if kind == "strings" else object)
+        case "Network":
+            return Network.from_thetas(**fields, dtype=fields["thetas"][0].dtype)
+    return _CLASSES[kind](**fields)

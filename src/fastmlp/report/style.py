@@ -1,0 +1,51 @@
+"""What all the plots share. They never touch pyplot, so they need no display and leak nothing."""
+
+import io
+import warnings
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+TRAINING, HELD_OUT, MISTAKE, FAINT = "#2563a8", "#d9730d", "#b3261e", "#8a8f98"
+
+
+class Plot(Figure):
+    """A Matplotlib figure that also shows itself in a notebook."""
+
+    def _repr_svg_(self) -> str:
+        return as_svg(self)
+
+
+def new_plot(width: float, height: float) -> Plot:
+    """An empty figure of this many inches."""
+    return Plot(figsize=(width, height), layout="constrained")
+
+
+def chart(width: float = 6.4, height: float = 3.6) -> tuple[Plot, Axes]:
+    """A figure with one pair of light axes."""
+    figure = new_plot(width, height)
+    axes = figure.add_subplot()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e8eb")
+    axes.set_axisbelow(True)
+    return figure, axes
+
+
+def plain(text: Any, most: int = 24) -> str:
+    """A user's text, shortened in the middle, and safe from being read as mathematics."""
+    shown = "".join(c if c.isprintable() else " " for c in str(text))
+    if len(shown) > most:
+        shown = f"{shown[: most // 2]}…{shown[-(most - 1 - most // 2) :]}"
+    return shown.replace("$", r"\$")
+
+
+def as_svg(figure: Figure) -> str:
+    """The figure with its text left as text, which a browser can then set in any script."""
+    import matplotlib
+
+    buffer = io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+    return buffer.getvalue()

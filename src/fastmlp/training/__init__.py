@@ -1,0 +1,1 @@
+"""Solvers, the epoch loop and recipes."""

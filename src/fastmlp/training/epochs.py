@@ -1,0 +1,83 @@
+"""The epoch loop. Every solver that steps from batch to batch runs on it."""
+
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlp.engine.data import Examples
+from fastmlp.engine.learning import Plan, optimiser
+from fastmlp.errors import DivergenceError
+from fastmlp.network import Network
+from fastmlp.training.history import History, Watcher, should_stop
+
+# Given the epoch's number: blocks of examples, each with the order in which to take its rows.
+Feed: TypeAlias = Callable[[int], Iterable[tuple[Examples, NDArray[np.int64]]]]
+# Given the number of updates so far and of batches to come: their step size, or one for each.
+Schedule: TypeAlias = Callable[[int, int], Any]
+
+
+def shuffled(examples: Examples, seed: int) -> Feed:
+    """All the rows, in an order that depends only on the seed and the epoch."""
+    return lambda epoch: [
+        (examples, np.random.default_rng([seed, epoch]).permutation(examples.rows))
+    ]
+
+
+def in_order(examples: Examples) -> Feed:
+    """All the rows, as they are."""
+    order = np.arange(examples.rows)
+    return lambda epoch: [(examples, order)]
+
+
+class Trainer:
+    """A network and the state of the rule that updates it. See `Optimiser` for the settings."""
+
+    def __init__(self, net: Network, rule: str, **settings: float) -> None:
+        self.net, self.rule, self.settings = net, rule, settings
+        self.optimiser = optimiser(net.parameters, rule, **settings)
+        self._plan: Plan | None = None
+
+    def run(
+        self,
+        history: History,
+        feed: Feed,
+        batch_size: int,
+        schedule: Schedule,
+        epochs: int,
+        watchers: list[Watcher],
+    ) -> History:
+        """Train for more epochs, adding to `history`, unless a watcher stops it sooner."""
+        if self._plan is None or self._plan.batch_size != batch_size:
+            self._plan = Plan(self.net.architecture, self.optimiser, batch_size)
+        started = time.perf_counter() - history.seconds
+        for _ in range(epochs):
+            cost, rows = 0.0, 0
+            for examples, order in feed(history.epochs):
+                rates = schedule(int(self.optimiser.steps[0]), -(-len(order) // batch_size))
+                cost += self._plan.run(examples, order, rates) * len(order)
+                rows += len(order)
+            if not math.isfinite(cost):
+                raise diverged(history.epochs + 1)
+            history.costs.append(cost / rows)
+            history.evaluations += 1
+            history.seconds = time.perf_counter() - started
+            if should_stop(history, watchers):
+                break
+        else:
+            history.stop_reason = f"reached the limit of {history.epochs} epochs"
+        # A cost is taken before its update, so the last update has not been seen yet.
+        if not np.isfinite(self.net.parameters).all():
+            raise diverged(history.epochs)
+        return history
+
+
+def diverged(epoch: int) -> DivergenceError:
+    """The error for a loss or weights that are no longer numbers."""
+    return DivergenceError(
+        f"Training diverged in epoch {epoch}: the solver produced non-finite parameter weights or "
+        "loss. Lower the learning rate (step size), or scale the inputs and targets."
+    )

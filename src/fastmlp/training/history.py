@@ -1,0 +1,47 @@
+"""The record of a training run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+
+@dataclass
+class History:
+    """What happened in training.
+
+    Attributes:
+        costs: The cost in each epoch. For a SciPy solver an epoch is an iteration, and this is the
+            cost after it. Otherwise it is the mean over the batches, each before its update.
+        stop_reason: Why training ended, in words.
+        converged: Whether it ended because it had stopped improving.
+        evaluations: Passes over the data, which for a SciPy solver can exceed the epochs.
+    """
+
+    solver: str
+    costs: list[float] = field(default_factory=list)
+    stop_reason: str = ""
+    converged: bool = False
+    evaluations: int = 0
+    seconds: float = 0.0
+
+    @property
+    def epochs(self) -> int:
+        """The number of epochs completed."""
+        return len(self.costs)
+
+    def __repr__(self) -> str:
+        cost = f", cost {self.costs[-1]:.6g}" if self.costs else ""
+        return f"<History: {self.solver}, {self.epochs} epochs{cost}, {self.stop_reason}>"
+
+
+# Called after each epoch. To stop training, it returns True or the reason.
+Watcher: TypeAlias = Callable[[History], str | bool | None]
+
+
+def should_stop(history: History, watchers: list[Watcher]) -> bool:
+    """Show the history to every watcher, and record the first reason to stop."""
+    for verdict in [watcher(history) for watcher in watchers]:
+        if verdict:
+            history.stop_reason = verdict if isinstance(verdict, str) else "stopped by the callback"
+            return True
+    return False

@@ -1,0 +1,77 @@
+import json
+import os
+import pickle
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+from numpy.testing import assert_array_equal
+
+import fastmlp
+
+
+@pytest.fixture
+def saved(tmp_path):
+    model = fastmlp.Model.from_network(fastmlp.Network([64, 5, 10], "tanh", dtype="float32"))
+    model.save(tmp_path / "model.safetensors")
+    return model, tmp_path / "model.safetensors"
+
+
+def rewrite(path, change):
+    with safetensors.safe_open(path, "numpy") as file:
+        document = json.loads(file.metadata()["fastmlp"])
+    tensors = {name: array.copy() for name, array in safetensors.numpy.load_file(path).items()}
+    change(document, tensors)
+    safetensors.numpy.save_file(tensors, path, {"fastmlp": json.dumps(document)})
+
+
+def test_round_trip(saved):
+    model, X = saved[0], np.random.default_rng(0).random((9, 64))
+    loaded = fastmlp.load(saved[1])
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    assert (loaded.picture, loaded.target.names[-1]) == (model.picture, "0")
+
+
+def test_truncated_and_foreign_files(saved):
+    path, whole = saved[1], saved[1].read_bytes()
+    for content in b"", whole[:5], whole[:100], whole[:-1], pickle.dumps({}), b"a,b\n1,2\n" * 9:
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not a fastmlp model, or is cut short"):
+            fastmlp.load(path)
+    safetensors.numpy.save_file({"w": np.ones(3)}, path)
+    with pytest.raises(ValueError, match="another program"):
+        fastmlp.load(path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda document, _: document.update(version=99, model={"New": {}}), "version 99.*upgrade"),
+        (lambda document, _: document.update(model={"eval": {}}), "damaged"),
+        (lambda document, _: document.update(model=3), "damaged"),
+        (lambda _, tensors: tensors.popitem(), "damaged"),
+        (
+            lambda _, tensors: tensors.update({"model.networks.0.thetas.0": np.ones((5, 9))}),
+            "damaged",
+        ),
+    ],
+)
+def test_newer_and_damaged_files(saved, change, message):
+    rewrite(saved[1], change)
+    with pytest.raises(ValueError, match=message):
+        fastmlp.load(saved[1])
+
+
+def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (model, path), before = saved, saved[1].read_bytes()
+    model.networks[0].parameters[:] = 0
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"cannot write .*model\.safetensors: No space"):
+        model.save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
