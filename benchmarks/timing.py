@@ -1,0 +1,65 @@
+"""What every benchmark shares: interleaved rounds, whole-process timing, and the verdict table."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+DATA = Path(os.environ.get("FASTMLP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FASTMLP = str(Path(sys.executable).with_name("fastmlp"))
+
+if pinned := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
+    sys.exit(f"Unset {' and '.join(sorted(pinned))}: they would hold the peers back.")
+
+
+def seconds(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def race(contenders, rounds=5, at_least=0.1):
+    """Each contender's median seconds per call, over rounds in which they take turns."""
+    times = {name: [] for name in contenders}
+    for function in contenders.values():
+        function()  # compiles, and warms the caches
+    for _ in range(rounds):
+        for name, function in contenders.items():
+            time.sleep(0.15)  # the last contender's idle threads spin for a while
+            start, calls = time.perf_counter(), 0
+            while not calls or time.perf_counter() - start < at_least:
+                function()
+                calls += 1
+            times[name].append((time.perf_counter() - start) / calls)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def command(*arguments, rounds=5, **environment):
+    """The median seconds of a whole fastmlp process."""
+
+    def run():
+        variables = {**os.environ, **environment}
+        subprocess.run(
+            [FASTMLP, *map(str, arguments)], env=variables, check=True, capture_output=True
+        )
+
+    return statistics.median(seconds(run) for _ in range(rounds))
+
+
+def verdict(what, value, unit="", at_least=None, at_most=None, detail=""):
+    """Print one measurement against its target."""
+    target, met = "", True
+    if at_least is not None:
+        target, met = f"target >= {at_least:g}{unit}", value >= at_least
+    if at_most is not None:
+        target, met = f"target <= {at_most:g}{unit}", value <= at_most
+    print(
+        f"{what:<52}{value:>9.4g}{unit:<4}{target:<20}{'' if met else 'MISSED':<8}{detail}",
+        flush=True,
+    )
+
+
+def geometric_mean(values):
+    return statistics.geometric_mean(values)
