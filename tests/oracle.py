@@ -1,7 +1,7 @@
 """Backpropagation and the update rules in plain NumPy: what the kernels must agree with."""
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, huber, kl_div, log_softmax, softmax
 
 # Each maps z to (g(z), g'(z)).
 ACTIVATIONS = {
@@ -15,6 +15,10 @@ ACTIVATIONS = {
 OUTPUTS = {
     "sigmoid": lambda z, y: (expit(z), np.logaddexp(0, z) - y * z, expit(z) - y),
     "linear": lambda z, y: (z, (z - y) ** 2 / 2, z - y),
+    "poisson": lambda z, y: (np.exp(z), kl_div(y, np.exp(z)), np.exp(z) - y),
+    "absolute": lambda z, y: (z, np.abs(z - y), np.sign(z - y)),
+    "huber": lambda z, y: (z, huber(1, z - y), np.clip(z - y, -1, 1)),
+    "quantile": lambda z, y: (z, np.abs(z - y) / 2, np.sign(z - y) / 2),
     "softmax": lambda z, y: (
         softmax(z, axis=1),
         -y * log_softmax(z, axis=1),

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import oracle
 from fastmlp import Network, use_threads
@@ -150,3 +151,24 @@ def test_any_memory_layout_gives_the_same_result():
     for same in (*forms, frozen, X.astype(">f8"), X.tolist(), X.astype(object)):
         assert_array_equal(net.forward(same), net.forward(X))
         assert net.cost(same, np.asfortranarray(Y)) == net.cost(X, Y)
+
+
+@settings(max_examples=40)
+@given(sizes, rows, seeds, dtypes, st.sampled_from([0, 0.03, 0.5]), st.integers(1, 3))
+def test_sparse_rows_equal_dense_ones(sizes, m, seed, dtype, density, threads):
+    net, X, Y, random = problem(sizes, m, seed, dtype=dtype)
+    X *= random.random(X.shape) < density
+    with use_threads(threads):
+        cost, gradient = net.cost_and_gradient(sparse.csc_array(X), Y, 0.5)
+        assert_close(net.forward(sparse.csr_matrix(X)), net.forward(X), dtype)
+    assert_close(cost, net.cost(X, Y, 0.5), dtype)
+    assert_close(gradient, net.cost_and_gradient(X, Y, 0.5)[1], dtype)
+
+
+def test_bad_sparse_rows_are_refused():
+    X = sparse.csr_array(np.array([[0, 0, 1], [0, 0, 0], [0, np.nan, 2]]))
+    with pytest.raises(ValueError, match="NaN at row 2, column 1"):
+        Network([3, 2]).forward(X)
+    X.indices[0] = 3
+    with pytest.raises(ValueError, match="damaged"):
+        Network([3, 2]).forward(X)

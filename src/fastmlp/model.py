@@ -77,7 +77,7 @@ class Model:
     def cost(self, X: Any, y: ArrayLike, lam: float = 0.0) -> float:
         """The exercise's J on these rows: the mean loss plus lam / (2 m) * sum(weights**2)."""
         examples = self.examples(X, y)
-        return float(np.mean([net.evaluate(examples, lam)[0] for net in self.networks]))
+        return float(np.mean([net.score(examples, lam)[1] for net in self.networks]))
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `fastmlp.load` reads."""

@@ -77,7 +77,12 @@ def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:
     if isinstance(value, Network):
         return fields(
             "Network",
-            {"activation": value.activation, "output": value.output, "thetas": value.thetas},
+            {
+                "activation": value.activation,
+                "output": value.output,
+                "loss_setting": value.architecture.loss_setting,
+                "thetas": value.thetas,
+            },
         )
     if dataclasses.is_dataclass(value):
         stored = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}

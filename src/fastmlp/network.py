@@ -13,7 +13,7 @@ from fastmlp.engine.data import Examples, as_numbers
 from fastmlp.engine.inference import Predictor
 from fastmlp.engine.layout import Architecture
 from fastmlp.engine.learning import Objective
-from fastmlp.errors import check_choice, check_range
+from fastmlp.errors import check_choice, check_positive, check_range
 from fastmlp.kernels.activations import ACTIVATIONS
 from fastmlp.kernels.losses import OUTPUTS
 
@@ -38,8 +38,10 @@ class Network:
     Args:
         sizes: For example `[400, 25, 10]`.
         activation: The hidden units: "sigmoid", "tanh", "relu" or "identity".
-        output: "sigmoid" (independent, with cross-entropy), "softmax" (with cross-entropy) or
-            "linear" (with half the squared error).
+        output: The output units and their loss. "sigmoid" (independent) and "softmax" use
+            cross-entropy, "linear" half the squared error, and "poisson" is exp with half the
+            deviance. "absolute", "huber" and "quantile" are linear units with those losses.
+        loss_setting: Huber's threshold, by default 1, or the quantile, by default 0.5.
         dtype: float64 or float32.
         init: Start values. "glorot" is uniform within ±sqrt(6 / (inputs + outputs)), "uniform" is
             within ±0.12, "normal" has deviation 0.01, and "zeros" never breaks symmetry.
@@ -53,6 +55,7 @@ class Network:
         activation: str = "sigmoid",
         output: str = "sigmoid",
         *,
+        loss_setting: float | None = None,
         dtype: DTypeLike = np.float64,
         init: str = "glorot",
         init_scale: float | None = None,
@@ -67,12 +70,16 @@ class Network:
         check_choice("output", output, OUTPUTS)
         check_choice("dtype", np.dtype(dtype).name, ("float32", "float64"))
         check_choice("init", init, _START_SCALES)
-        self._architecture = net = Architecture(
-            sizes, activation, output, np.dtype(np.dtype(dtype).name)
-        )
+        if loss_setting is None:
+            loss_setting = 0.5 if output == "quantile" else 1.0
+        check_positive("the quantile or Huber's threshold", loss_setting)
+        if output == "quantile":
+            check_range("the quantile", loss_setting, 0, 1)
+        native = np.dtype(np.dtype(dtype).type)
+        self._architecture = net = Architecture(sizes, activation, output, native, loss_setting)
         memory.check_fits(f"A network of {net.size:,} parameters", net.size * net.dtype.itemsize)
         self._parameters = memory.zeros(net.size, net.dtype)
-        self._objectives: dict[int, Objective] = {}
+        self._objectives: dict[Any, Objective] = {}
         if init != "zeros":
             scale = _START_SCALES[init] if init_scale is None else init_scale
             self._draw(init, scale, np.random.default_rng(seed))
@@ -93,6 +100,7 @@ class Network:
         activation: str = "sigmoid",
         output: str = "sigmoid",
         *,
+        loss_setting: float | None = None,
         dtype: DTypeLike = np.float64,
     ) -> Self:
         """A network with copies of these matrices, each (outputs, 1 + inputs) with the bias first."""
@@ -100,7 +108,7 @@ class Network:
         if not matrices or any(theta.ndim != 2 for theta in matrices):
             raise ValueError("thetas must be a list of matrices, one for each layer")
         sizes = [matrices[0].shape[1] - 1, *(len(theta) for theta in matrices)]
-        net = cls(sizes, activation, output, dtype=dtype, init="zeros")
+        net = cls(sizes, activation, output, loss_setting=loss_setting, dtype=dtype, init="zeros")
         net.thetas = matrices
         return net
 
@@ -184,18 +192,30 @@ class Network:
 
     def cost(self, X: ArrayLike, Y: ArrayLike, lam: float = 0.0) -> float:
         """The J of `cost_and_gradient`."""
-        return self.cost_and_gradient(X, Y, lam)[0]
+        return self.score(Examples(self._architecture, X, Y), lam)[1]
+
+    def score(self, examples: Examples, lam: float = 0.0) -> tuple[NDArray[Any], float]:
+        """The outputs and the cost on examples that are already checked, from one forward pass."""
+        check_range("lambda", lam, 0)
+        H, loss = self.predictor.score(examples)
+        return H, loss + (self.penalty(lam / examples.total_weight) if lam else 0.0)
+
+    def penalty(self, strength: float) -> float:
+        """strength / 2 * sum(weights**2)."""
+        return (
+            strength / 2 * sum(float(np.square(W[1:], dtype=np.float64).sum()) for W in self.layers)
+        )
 
     def evaluate(self, examples: Examples, lam: float) -> tuple[float, NDArray[Any]]:
         """`cost_and_gradient` on examples that are already checked."""
         check_range("lambda", lam, 0)
         # Popping the scratch memory makes it this thread's own. Only the latest is kept.
-        rows = examples.rows
-        objective = self._objectives.pop(rows, None) or Objective(
-            self._architecture, self._parameters, rows
+        kind = examples.rows, examples.density
+        objective = self._objectives.pop(kind, None) or Objective(
+            self._architecture, self._parameters, examples
         )
         result = objective(examples, lam)
-        self._objectives = {rows: objective}
+        self._objectives = {kind: objective}
         return result
 
     def copy(self) -> Self:
@@ -220,7 +240,7 @@ class Network:
 
 
 def _restore(cls: Any, architecture: Architecture, parameters: NDArray[Any]) -> Any:
-    net = cls(*architecture[:3], dtype=architecture.dtype, init="zeros")
+    net = cls(**architecture._asdict(), init="zeros")
     net.parameters = parameters
     return net
 

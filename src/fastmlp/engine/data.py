@@ -1,12 +1,22 @@
 """Data, checked and in a form that the kernels can read in place."""
 
+import sys
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmlp.engine.layout import Architecture
+from fastmlp.engine.layout import Architecture, Density
 from fastmlp.kernels.batches import Source
+from fastmlp.kernels.sparse import Sparse
+
+NO_SOURCE = Source()
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether X is one of SciPy's sparse matrices, without the cost of importing them."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
 
 
 def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
@@ -20,8 +30,8 @@ def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:
 
 
 def check_features(X: Any, inputs: int) -> Any:
-    """X as a matrix of numbers with a column for each input."""
-    X = as_numbers("X", X)
+    """X as an array or compressed sparse rows, with a column for each input."""
+    X = X.tocsr() if is_sparse(X) else as_numbers("X", X)
     if X.ndim != 2 or X.shape[1] != inputs:
         ones = " Leave out the column of ones." if X.shape[1:] == (inputs + 1,) else ""
         raise ValueError(
@@ -38,47 +48,82 @@ def readable(X: NDArray[Any], dtype: Any) -> NDArray[Any]:
         return np.ascontiguousarray(X, dtype)
 
 
-def refuse_non_finite(name: str, values: NDArray[Any], dtype: Any, offset: int = 0) -> NoReturn:
+def refuse_non_finite(name: str, values: Any, dtype: Any, offset: int = 0) -> NoReturn:
     """Raise an error that names the first value that is NaN or infinite at this precision."""
+    compressed = values.tocsr() if is_sparse(values) else None
+    values = values if compressed is None else compressed.data
     step = max(1, 2**20 // values[0].size)
     for top in range(0, len(values), step):
         block = values[top : top + step]
         if len(bad := np.argwhere(~np.isfinite(readable(block, dtype)))):
-            value, (row, *column) = block[tuple(bad[0])], bad[0]
+            value, row, column = block[tuple(bad[0])], top + bad[0][0], bad[0][1:]
+            if compressed is not None:
+                row, column = (
+                    compressed.indptr.searchsorted(row, "right") - 1,
+                    [compressed.indices[row]],
+                )
             what = (
                 "NaN" if np.isnan(value) else f"infinity or a value too large for {dtype} ({value})"
             )
-            place = f"row {offset + top + row}" + "".join(f", column {c}" for c in column)
+            place = f"row {offset + row}" + "".join(f", column {c}" for c in column)
             raise ValueError(f"Input {name} contains {what} at {place} (counting from 0)")
     raise ValueError(f"Input {name} contains a value too large for {dtype} after scaling")
 
 
-def check_finite(name: str, values: NDArray[Any], dtype: Any) -> None:
+def check_finite(name: str, values: Any, dtype: Any) -> None:
     """Raise, with its place, if any value is NaN or infinite at this precision."""
-    if values.dtype.kind == "f" and values.size:
-        extremes = np.array([values.min(), values.max()])
-        if not np.isfinite(readable(extremes, dtype)).all():
+    stored = values.data if is_sparse(values) else values
+    if stored.dtype.kind == "f" and stored.size:
+        largest = float(np.finfo(dtype).max)
+        if not -largest <= float(stored.min()) <= float(stored.max()) <= largest:
             refuse_non_finite(name, values, dtype)
 
 
-def source_of(X: Any, dtype: np.dtype[Any], scaling: NDArray[Any] | None) -> Source:
-    """Checked features as the kernels take them. Bytes stay bytes."""
-    source = Source()
-    if X.dtype == np.uint8:
-        source.pixels = readable(X, np.uint8)
-    else:
-        source.values = readable(X, dtype)
-    if scaling is not None:
-        source.scaling = readable(scaling.reshape(2, X.shape[1]), dtype)
-    return source
+class Features:
+    """Rows of inputs as the kernels take them. Bytes stay bytes, and sparse rows stay sparse.
+
+    `scaling` has two rows: what to subtract from each column of X, and what then to multiply by.
+    The kernels check that X is finite as they read it, which spares a pass over the data.
+    """
+
+    def __init__(self, net: Architecture, X: Any, scaling: NDArray[Any] | None = None) -> None:
+        self.X = X = check_features(X, net.sizes[0])
+        self.rows: int = X.shape[0]
+        self.source = Source(values=np.empty((0, 0), net.dtype))
+        self.density: Density | None = None
+        if is_sparse(X):
+            self._compress(X, net.dtype)
+            if scaling is not None and scaling[0].any():
+                raise ValueError("sparse rows cannot be centred")
+        elif X.dtype == np.uint8:
+            self.source.pixels = readable(X, np.uint8)
+        else:
+            self.source.values = readable(X, net.dtype)
+        if scaling is not None:
+            self.source.scaling = readable(scaling.reshape(2, X.shape[1]), net.dtype)
+
+    def _compress(self, X: Any, dtype: np.dtype[Any]) -> None:
+        starts, columns = X.indptr.astype(np.int64, copy=False), X.indices
+        lengths, total = np.diff(starts), min(len(columns), len(X.data))
+        is_whole = len(lengths) == self.rows and starts[0] == 0 and starts[-1] <= total
+        if (
+            not is_whole
+            or min(lengths.min(initial=0), columns.min(initial=0)) < 0
+            or columns.max(initial=0) >= X.shape[1]
+        ):
+            raise ValueError("X is a damaged sparse matrix: its indices are out of range")
+        self.density = Density(1 + total // max(self.rows, 1), int(lengths.max(initial=0)), total)
+        self.source.sparse = Sparse(
+            starts=starts,
+            columns=readable(columns, np.int32),
+            values=readable(as_numbers("X", X.data), dtype),
+        )
 
 
-class Examples:
+class Examples(Features):
     """Rows to learn from, for networks with these inputs, outputs and precision.
 
     The targets are `Y`, with a column per output, or `classes`, the number of each row's output.
-    `scaling` has two rows: what to subtract from each column of X, and what then to multiply by.
-    The kernels check that X is finite as they read it, which spares a pass over the data.
     """
 
     def __init__(
@@ -91,12 +136,10 @@ class Examples:
         weights: ArrayLike | None = None,
         scaling: NDArray[Any] | None = None,
     ) -> None:
-        self.X = check_features(X, net.sizes[0])
-        self.rows = rows = self.X.shape[0]
-        self.fits = (net.sizes[0], net.sizes[-1], net.dtype)
+        super().__init__(net, X, scaling)
+        self.fits, rows = (net.sizes[0], net.sizes[-1], net.dtype), self.rows
         if rows == 0:
             raise ValueError("X has no rows")
-        self.source = source_of(self.X, net.dtype, scaling)
         if classes is None:
             self.source.targets = _check_targets(net, Y, rows)
         elif classes.shape != (rows,) or classes.min() < 0 or classes.max() >= net.sizes[-1]:
@@ -104,6 +147,7 @@ class Examples:
         else:
             self.source.classes = readable(classes, np.int32)
         self.weights = None if weights is None else check_weights(weights, rows)
+        self.total_weight = float(rows if self.weights is None else self.weights.sum())
         if self.weights is not None:
             self.source.row_weights = readable(self.weights, net.dtype)
 
@@ -127,6 +171,11 @@ def _check_targets(net: Architecture, given: Any, rows: int) -> NDArray[Any]:
         row, column = np.argwhere((Y < 0) | (Y > 1))[0]
         raise ValueError(
             f"{net.output} outputs need targets from 0 to 1; Y[{row}, {column}] is {Y[row, column]}"
+        )
+    if net.output == "poisson" and Y.min() < 0:
+        row, column = np.argwhere(Y < 0)[0]
+        raise ValueError(
+            f"The Poisson loss needs targets of 0 or more; row {row} has {Y[row, column]}"
         )
     return readable(Y, net.dtype)
 

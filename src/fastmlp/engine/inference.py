@@ -1,20 +1,35 @@
 """Running the prediction kernel, in constant working memory and from any number of threads."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp.engine import layout, threads
-from fastmlp.engine.data import check_features, refuse_non_finite, source_of
-from fastmlp.engine.layout import Architecture
-from fastmlp.kernels.batches import Source
+from fastmlp.engine.data import Examples, Features, check_features, refuse_non_finite
+from fastmlp.engine.layout import Architecture, Density
+from fastmlp.kernels.batches import Selection, Source
 from fastmlp.kernels.infer import PREDICTIONS, Query, Reader, run_rows
 
 _ROOM = 96  # rows in a workspace: whole tiles of every height
 _WORK_PER_THREAD = 400_000  # counted as in `Architecture.row_cost`
 _WORK_PER_CALL = 1_600_000_000  # then Python gets a chance to see Ctrl-C
-_BYTES_PER_CALL = 2**24  # bounds the copy of rows that cannot be read in place
+_BLOCK_BYTES = 2**24
+_NO_LOSSES = np.empty(0)
+
+
+def in_blocks(rows: int, row_bytes: int, function: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+    """Join the results for slices of the rows, so that the memory in between stays small."""
+    step = max(1, _BLOCK_BYTES // row_bytes)
+    first = function(slice(0, min(step, rows)))
+    if rows <= step:
+        return first
+    out = np.empty((rows, *first.shape[1:]), first.dtype)
+    out[:step] = first
+    for top in range(step, rows, step):
+        out[top : top + step] = function(slice(top, min(top + step, rows)))
+    return out
 
 
 class Predictor:
@@ -24,9 +39,9 @@ class Predictor:
         self._net, self._parameters = net, parameters
         self._dtype, self._inputs, self._outputs = net.dtype, net.sizes[0], net.sizes[-1]
         self._kernel = run_rows[net.dtype]
-        self._row_cost = net.row_cost
-        self._few_rows = max(1, 2 * _WORK_PER_THREAD // self._row_cost)
+        self._few_rows = max(1, 2 * _WORK_PER_THREAD // net.row_cost)
         self._idle: list[Query] = []
+        self._idle_sparse: list[Query] = []
 
     def quickly(self, X: Any) -> NDArray[Any] | None:
         """Predictions for a few finite rows in a plain array of the right type; otherwise None."""
@@ -36,41 +51,79 @@ class Predictor:
         if columns != self._inputs or not 0 < rows <= self._few_rows or X.strides[1] != X.itemsize:
             return None
         out = np.empty((rows, self._outputs), self._dtype)
-        query = self._take(1)
+        query = self._take(1, None)
         finite = self._kernel(query, X, out, PREDICTIONS, *threads.ALONE)
         self._idle.append(query)
         return out if finite else None
 
     def __call__(
-        self, X: Any, layer: int = PREDICTIONS, scaling: NDArray[Any] | None = None
+        self,
+        X: Any,
+        layer: int = PREDICTIONS,
+        scaling: NDArray[Any] | None = None,
+        then: Callable[[NDArray[Any]], NDArray[Any]] | None = None,
+        offset: int = 0,
     ) -> NDArray[Any]:
-        """Predictions, or the outputs of a layer: 0 is the first hidden one; the last gives logits."""
-        X, dtype = check_features(X, self._inputs), self._dtype
-        out = np.empty((X.shape[0], self._net.sizes[1:][layer]), dtype)
-        step = _WORK_PER_CALL // self._row_cost
-        if X.dtype not in (dtype, np.uint8) or X.strides[1] != X.itemsize:
-            step = min(step, _BYTES_PER_CALL // (dtype.itemsize * self._inputs))
-        for top in range(0, len(out), step := max(step, 1)):
-            block, rows = X[top : top + step], out[top : top + step]
-            count = threads.count_for(len(rows) * self._row_cost // _WORK_PER_THREAD, len(rows))
-            query = self._take(count)
-            query.source = source_of(block, dtype, scaling)
-            values = vars(query.source).get("values", out[:0])
-            finite = threads.run(self._kernel, (query, values, rows, layer), count)
-            query.source = Source()
-            self._idle.append(query)
-            if not finite:
-                refuse_non_finite("X", block, dtype, top)
-        return out
+        """Predictions, or the outputs of a layer: 0 is the first hidden one; the last gives logits.
 
-    def _take(self, count: int) -> Query:
+        `then` is applied to each block of the result. `offset` is added to row numbers in errors.
+        """
+        X, dtype = check_features(X, self._inputs), self._dtype
+        is_array = isinstance(X, np.ndarray)
+        width = self._net.sizes[1:][layer]
+
+        def block(rows: slice) -> NDArray[Any]:
+            part = X if rows.stop - rows.start == X.shape[0] else X[rows]
+            out = self._run(Features(self._net, part, scaling), layer, offset + rows.start)[0]
+            return then(out) if then else out
+
+        if is_array and X.dtype in (dtype, np.uint8) and X.strides[1] == X.itemsize:
+            copied = 0
+        else:
+            copied = self._inputs if is_array else 3 * (1 + X.nnz // max(X.shape[0], 1))
+        if not copied and then is None:
+            return block(slice(0, X.shape[0]))
+        return in_blocks(X.shape[0], 8 * (copied + width), block)
+
+    def score(self, examples: Examples) -> tuple[NDArray[Any], float]:
+        """Predictions, and their mean loss."""
+        if examples.fits != (self._inputs, self._outputs, self._dtype):
+            raise ValueError("the examples were prepared for another shape of network")
+        out, loss = self._run(examples, PREDICTIONS, 0, scored=True)
+        return out, loss / examples.total_weight
+
+    def _run(
+        self, features: Features, layer: int, offset: int, scored: bool = False
+    ) -> tuple[NDArray[Any], float]:
+        out, loss = np.empty((features.rows, self._net.sizes[1:][layer]), self._dtype), 0.0
+        row_cost = layout.as_worked(self._net, features.density).row_cost
+        step = max(_ROOM, _WORK_PER_CALL // row_cost)
+        for top in range(0, len(out), step):
+            rows = out[top : top + step]
+            pieces = -(-len(rows) // _ROOM)
+            count = threads.count_for(len(rows) * row_cost // _WORK_PER_THREAD, pieces)
+            query = self._take(count, features.density)
+            own, query.chosen.source, query.first = query.chosen.source, features.source, top
+            query.losses = np.zeros(pieces if scored else 0)
+            finite = threads.run(self._kernel, (query, features.source.values, rows, layer), count)
+            loss += float(query.losses.sum())
+            query.chosen.source, query.first, query.losses = own, 0, _NO_LOSSES
+            (self._idle_sparse if features.density else self._idle).append(query)
+            if not finite:
+                refuse_non_finite("X", features.X, self._dtype, offset)
+        return out, loss
+
+    def _take(self, count: int, density: Density | None) -> Query:
         """A query that no other caller has, with tools for `count` threads."""
         try:
-            query = self._idle.pop()
+            query = (self._idle_sparse if density else self._idle).pop()
         except IndexError:
-            query = Query(source=Source(), readers=[])
+            query = Query(chosen=Selection(source=Source()), readers=[])
         while len(query.readers) < count:
-            work = layout.workspace(self._net, self._parameters, _ROOM, learns=False)
+            work = layout.workspace(self._net, self._parameters, _ROOM, density is not None)
             team, alone = layout.seat(self._dtype), layout.seat(self._dtype)
             query.readers = [*query.readers, Reader(team=team, alone=alone, work=work)]
+        if density:
+            for reader in query.readers:
+                layout.make_room(reader.work, density)
         return query

@@ -13,6 +13,7 @@ from fastmlp.kernels.crew import Seat
 from fastmlp.kernels.llvm.tiles import MAX_HEIGHT, MAX_WIDTH
 from fastmlp.kernels.losses import OUTPUTS
 from fastmlp.kernels.matmul import PANEL_BYTES, find_tiles
+from fastmlp.kernels.sparse import Sparse
 from fastmlp.kernels.workspace import Layer, Workspace
 
 
@@ -23,6 +24,7 @@ class Architecture(NamedTuple):
     activation: str
     output: str
     dtype: np.dtype[Any]
+    loss_setting: float = 0.0
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -49,25 +51,62 @@ class Architecture(NamedTuple):
         return layers
 
 
-def workspace(net: Architecture, parameters: NDArray[Any], rows: int, learns: bool) -> Workspace:
-    """Room for `rows` rows to pass through the network, and back if it `learns`."""
-    A = [memory.matrix(rows, units, net.dtype, ones=True) for units in net.sizes]
+class Density(NamedTuple):
+    """How full a sparse matrix is."""
+
+    mean: int  # entries in a row
+    longest: int
+    total: int
+
+    def room(self, rows: int) -> int:
+        """The most entries that so many different rows can have, with a column of ones."""
+        return rows + min(rows * self.longest, self.total)
+
+
+def as_worked(net: Architecture, density: Density | None) -> Architecture:
+    """The dense network that does as much work on a row, for estimating costs."""
+    return net._replace(sizes=(density.mean, *net.sizes[1:])) if density else net
+
+
+def workspace(net: Architecture, parameters: NDArray[Any], rows: int, is_sparse: bool) -> Workspace:
+    """Room for `rows` rows to pass through the network and back. Unused room costs no memory."""
+    units = (0 if is_sparse else net.sizes[0], *net.sizes[1:])
+    A = [memory.matrix(rows, count, net.dtype, ones=True) for count in units]
     layers, start = [], 0
-    for l, weights in enumerate(net.split(parameters)):
-        layers.append(Layer(weights=weights, inputs=A[l], outputs=A[l + 1][:, 1:], start=start))
-        start += weights.size
-        if learns:
-            layers[l].delta = memory.matrix(rows, weights.shape[1], net.dtype)
-    work = Workspace(
+    for l, W in enumerate(net.split(parameters)):
+        delta = memory.matrix(rows, W.shape[1], net.dtype)
+        layers.append(
+            Layer(weights=W, inputs=A[l], outputs=A[l + 1][:, 1:], delta=delta, start=start)
+        )
+        start += W.size
+    layers[0].is_sparse = is_sparse
+    return Workspace(
         layers=layers,
+        room=rows,
         activation=list(ACTIVATIONS).index(net.activation),
         output=OUTPUTS.index(net.output),
-        features=A[0][:, 1:],
+        loss_setting=net.loss_setting,
+        loss_ceiling=np.inf,
+        targets=memory.matrix(rows, net.sizes[-1], net.dtype),
+        row_weights=memory.zeros(rows, net.dtype),
     )
-    if learns:
-        work.targets = memory.matrix(rows, net.sizes[-1], net.dtype)
-        work.row_weights = memory.zeros(rows, net.dtype)
-    return work
+
+
+def make_room(work: Workspace, density: Density | None) -> None:
+    """See that a sparse workspace can hold any rows of a matrix."""
+    layer = work.layers[0]
+    held = vars(layer).get("sparse_inputs")
+    if density is None or (held and len(held.values) >= density.room(work.room)):
+        return
+    size = density.room(work.room)
+    layer.sparse_inputs, layer.transposed_inputs = (
+        Sparse(
+            starts=np.zeros(rows + 2, np.int64),
+            columns=np.empty(size, np.int32),
+            values=np.empty(size, layer.weights.dtype),
+        )
+        for rows in (work.room, len(layer.weights))
+    )
 
 
 def seat(dtype: np.dtype[Any]) -> Seat:

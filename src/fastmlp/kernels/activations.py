@@ -66,9 +66,9 @@ def activate(activation: int, Z: Matrix) -> None:
 
 
 @kernel
-def multiply_by_slope(activation: int, A: Matrix, delta: Matrix) -> None:
-    """delta *= g'(Z), given A = g(Z)."""
+def multiply_by_slope(activation: int, A: Matrix, kept: float, delta: Matrix) -> None:
+    """delta *= g'(Z), given A = g(Z) / kept, where kept is the share that dropout keeps."""
     for row in range(delta.shape[0]):
         for unit in range(0, delta.shape[1], lanes(A)):
-            slope = _slope(activation, (load(A, row, unit),))
+            slope = _slope(activation, (kept * load(A, row, unit),))
             store(delta, row, unit, load(delta, row, unit) * slope)

@@ -17,37 +17,40 @@ from fastmlp.kernels.crew import Seat, meet, share_block
 from fastmlp.kernels.llvm.structs import Matrix
 from fastmlp.kernels.losses import loss_and_delta
 from fastmlp.kernels.matmul import matmul
+from fastmlp.kernels.noise import drop
+from fastmlp.kernels.sparse import sparse_matmul
 from fastmlp.kernels.workspace import Layer, Workspace
 
 
 @paragraph
-def forward(seat: Seat, work: Workspace, m: int) -> None:
-    """Equation 1, for m rows. The last layer is left as logits."""
+def forward(seat: Seat, work: Workspace, m: int, key: int) -> None:
+    """Equation 1, for m rows. The last layer is left as logits. `key` seeds the dropout."""
     for l in range(len(work.layers)):
         layer = work.layers[l]
         rows, units = share_block(seat, layer.outputs[:m])
-        Z = layer.outputs[rows, units]
-        matmul(seat, layer.inputs[rows], layer.weights[:, units], Z, False)
+        W, Z = layer.weights[:, units], layer.outputs[rows, units]
+        if layer.is_sparse:
+            sparse_matmul(layer.sparse_inputs, rows.start, W, Z, False)
+        else:
+            matmul(seat, layer.inputs[rows], W, Z, False)
         if l < len(work.layers) - 1:
             activate(work.activation, Z)
+            drop(Z, work.dropout, key + l + 1, rows.start, units.start)
         meet(seat)
 
 
 @paragraph
-def backward(seat: Seat, work: Workspace, m: int) -> float:
+def backward(seat: Seat, work: Workspace, m: int, key: int) -> float:
     """Equations 2 and 3. The crew's leader gets the summed loss."""
-    last, loss = work.layers[len(work.layers) - 1], 0.0
-    if seat.rank == 0:
-        loss = loss_and_delta(
-            work.output, last.outputs[:m], work.targets, work.row_weights, last.delta
-        )
+    loss = loss_and_delta(work, m) if seat.rank == 0 else 0.0
     meet(seat)
     for l in range(len(work.layers) - 2, -1, -1):
         layer, above = work.layers[l], work.layers[l + 1]
         rows, units = share_block(seat, layer.delta[:m])
-        delta = layer.delta[rows, units]
+        A, delta = layer.outputs[rows, units], layer.delta[rows, units]
         matmul(seat, above.delta[rows], above.weights[1:].T[:, units], delta, False)
-        multiply_by_slope(work.activation, layer.outputs[rows, units], delta)
+        multiply_by_slope(work.activation, A, 1 - work.dropout, delta)
+        drop(delta, work.dropout, key + l + 1, rows.start, units.start)
         meet(seat)
     return loss
 
@@ -55,5 +58,8 @@ def backward(seat: Seat, work: Workspace, m: int) -> float:
 @paragraph
 def gradient(seat: Seat, layer: Layer, m: int, first: int, dW: Matrix, accumulate: bool) -> None:
     """Equation 4, for as many rows of the weights as dW has, from row `first` on."""
-    A = layer.inputs[:m, first : first + len(dW)]
-    matmul(seat, A.T, layer.delta[:m], dW, accumulate)
+    if layer.is_sparse:
+        sparse_matmul(layer.transposed_inputs, first, layer.delta, dW, accumulate)
+    else:
+        A = layer.inputs[:m, first : first + len(dW)]
+        matmul(seat, A.T, layer.delta[:m], dW, accumulate)

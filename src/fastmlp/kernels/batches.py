@@ -1,39 +1,54 @@
 """The stage that turns row numbers into a batch in the workspace."""
 
-from fastmlp.kernels.compiler import inline, kernel
+from fastmlp.kernels.compiler import inline, kernel, paragraph
 from fastmlp.kernels.llvm.cpu import prefetch
 from fastmlp.kernels.llvm.structs import ByteMatrix, Floats, Integers, Matrix, ShortIntegers, Struct
 from fastmlp.kernels.llvm.vector import filled, lanes, load, load_bytes, store, total
+from fastmlp.kernels.noise import chance, drop, mix
+from fastmlp.kernels.sparse import Sparse
 from fastmlp.kernels.workspace import Workspace
 
 _ROWS_AHEAD = 8
 
 
 class Source(Struct):
-    """The data, where its owner keeps it. Of each pair of alternatives, one is empty."""
+    """The data, where its owner keeps it. Alternatives that are not in use are empty."""
 
     values: Matrix
     pixels: ByteMatrix  # instead of values
+    sparse: Sparse  # instead of values, for a workspace that is sparse
     scaling: Matrix  # empty, or two rows: what to subtract from each column, then multiply by
     targets: Matrix
     classes: ShortIntegers  # instead of one-hot targets
     row_weights: Floats  # empty means ones
+
+
+class Selection(Struct):
+    """A source's rows in some order. Many selections can read one source at once."""
+
+    source: Source
     order: Integers  # the row at each position; empty means as stored
 
 
 @inline
-def row_at(source: Source, position: int) -> int:
-    return source.order[position] if len(source.order) else position
+def row_at(chosen: Selection, position: int) -> int:
+    return chosen.order[position] if len(chosen.order) else position
 
 
 @kernel
-def load_features(source: Source, first: int, start: int, stop: int, work: Workspace) -> bool:
+def load_features(
+    chosen: Selection, first: int, start: int, stop: int, work: Workspace, key: int
+) -> bool:
     """Fill rows start to stop of a batch that begins at position `first`. False if not all finite."""
-    values, pixels, scaling, X = source.values, source.pixels, source.scaling, work.features
+    if work.layers[0].is_sparse:
+        return _load_sparse(chosen, first, stop, work, key)
+    source = chosen.source
+    values, pixels, scaling = source.values, source.pixels, source.scaling
+    X = work.layers[0].inputs[:, 1:]
     zero_if_finite = filled(X, 0)
     for i in range(start, stop):
-        row = row_at(source, first + i)
-        ahead = row_at(source, first + min(i + _ROWS_AHEAD, stop - 1))
+        row = row_at(chosen, first + i)
+        ahead = row_at(chosen, first + min(i + _ROWS_AHEAD, stop - 1))
         check = filled(X, 0)
         for column in range(0, X.shape[1], lanes(X)):
             if len(pixels):
@@ -47,28 +62,55 @@ def load_features(source: Source, first: int, start: int, stop: int, work: Works
             check += x * 0
             store(X, i, column, x)
         zero_if_finite += check
+    drop(X[start:stop], work.input_dropout, key, start, 0)
     return bool(total(zero_if_finite) == 0)
 
 
-@kernel
-def load_targets(source: Source, first: int, rows: int, work: Workspace) -> None:
-    """Fill in the targets and row weights of a batch that begins at position `first`."""
-    targets, classes, weights, Y = source.targets, source.classes, source.row_weights, work.targets
+@paragraph
+def _load_sparse(chosen: Selection, first: int, rows: int, work: Workspace, key: int) -> bool:
+    """Sparse rows are loaded by one thread, with the column of ones, and scaled but not centred."""
+    X, scaling = chosen.source.sparse, chosen.source.scaling
+    batch, rate = work.layers[0].sparse_inputs, work.input_dropout
+    size, zero_if_finite = 0, 0.0
     for i in range(rows):
-        row = row_at(source, first + i)
+        row, row_key = row_at(chosen, first + i), mix(key, i)
+        batch.columns[size], batch.values[size] = 0, 1
+        size += 1
+        for entry in range(X.starts[row], X.starts[row + 1]):
+            column = X.columns[entry]
+            x = X.values[entry] * (scaling[1, column] if len(scaling) else 1)
+            zero_if_finite += x * 0
+            if rate == 0 or chance(row_key, column) >= rate:
+                batch.columns[size], batch.values[size] = 1 + column, x / (1 - rate)
+                size += 1
+        batch.starts[i + 1] = size
+    return zero_if_finite == 0
+
+
+@kernel
+def load_targets(chosen: Selection, first: int, rows: int, work: Workspace) -> None:
+    """Fill in the targets and row weights of a batch that begins at position `first`."""
+    source = chosen.source
+    targets, classes, weights, Y = source.targets, source.classes, source.row_weights, work.targets
+    floor = work.smoothing / (Y.shape[1] if len(classes) else 2)
+    rest = 1 - work.smoothing
+    for i in range(rows):
+        row = row_at(chosen, first + i)
         for unit in range(0, Y.shape[1], lanes(Y)):
-            store(Y, i, unit, filled(Y, 0) if len(classes) else load(targets, row, unit))
+            y = filled(Y, 0) if len(classes) else load(targets, row, unit)
+            store(Y, i, unit, floor + rest * y)
         if len(classes):
-            Y[i, classes[row]] = 1
+            Y[i, classes[row]] = floor + rest
         work.row_weights[i] = weights[row] if len(weights) else 1
 
 
 @kernel
-def total_weight(source: Source, first: int, rows: int) -> float:
+def total_weight(chosen: Selection, first: int, rows: int) -> float:
     """The summed weight of the rows from position `first` on."""
-    if len(source.row_weights) == 0:
+    weights = chosen.source.row_weights
+    if len(weights) == 0:
         return float(rows)
     weight = 0.0
     for position in range(first, first + rows):
-        weight += source.row_weights[row_at(source, position)]
+        weight += weights[row_at(chosen, position)]
     return weight

@@ -1,11 +1,18 @@
-"""exp, expm1 and log1p on vectors, accurate to a few units in the last place."""
+"""Exponentials and logarithms on vectors, accurate to a few units in the last place."""
 
 import math
 
 import numpy as np
 
 from fastmlp.kernels.compiler import inline
-from fastmlp.kernels.llvm.vector import Vector, filled, is_double, nearest_power_of_two, where
+from fastmlp.kernels.llvm.vector import (
+    Vector,
+    filled,
+    is_double,
+    nearest_power_of_two,
+    split_exponent,
+    where,
+)
 
 # log 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469058e-4
@@ -56,3 +63,10 @@ def log1p(x: Vector) -> Vector:
     """log(1 + x) for x from 0 to 1, as 2 artanh(x / (2 + x))."""
     s = x / (2 + x)
     return 2 * s * _polynomial(s * s, _INVERSE_ODDS, 17 if is_double(x) else 7)
+
+
+@inline
+def log(x: Vector) -> Vector:
+    """The logarithm of a positive number, to a small absolute error. log(0) is finite."""
+    k, f = split_exponent(x)
+    return k * math.log(2) + log1p(f - 1)

@@ -1,11 +1,11 @@
 """The prediction kernel: threads take their share of the rows through the forward pass."""
 
 from fastmlp.kernels.backprop import forward
-from fastmlp.kernels.batches import Source, load_features
+from fastmlp.kernels.batches import Selection, load_features, load_targets
 from fastmlp.kernels.compiler import Entry
 from fastmlp.kernels.crew import DISMISSED, Seat, begin, finish, share
-from fastmlp.kernels.llvm.structs import IntegerMatrix, Matrix, Struct
-from fastmlp.kernels.losses import predictions
+from fastmlp.kernels.llvm.structs import Doubles, IntegerMatrix, Matrix, Struct
+from fastmlp.kernels.losses import loss_and_delta, predictions
 from fastmlp.kernels.matmul import copy
 from fastmlp.kernels.workspace import Workspace
 
@@ -24,8 +24,10 @@ class Reader(Struct):
 class Query(Struct):
     """Rows to predict."""
 
-    source: Source
+    chosen: Selection
+    first: int  # the source's position that row 0 of the result is for
     readers: list[Reader]
+    losses: Doubles  # empty, or room for the summed loss of each workspace of rows
 
 
 @Entry
@@ -45,16 +47,21 @@ def run_rows(
     """
     me = query.readers[rank]
     if rank == 0:
-        query.source.values = values
+        query.chosen.source.values = values
     mode = begin(me.team, signals, rank, size, call)
     if mode == DISMISSED:
         return False
     work, finite = me.work, True
-    start, stop = share(me.team, len(out))
-    for first in range(start, stop, len(work.features)):
-        m = min(len(work.features), stop - first)
-        finite &= load_features(query.source, first, 0, m, work)
-        forward(me.alone, work, m)
+    pieces = -(-len(out) // work.room)
+    start, stop = share(me.team, pieces)
+    for piece in range(start, stop):
+        first = len(out) * piece // pieces
+        m = len(out) * (piece + 1) // pieces - first
+        finite &= load_features(query.chosen, query.first + first, 0, m, work, 0)
+        forward(me.alone, work, m, 0)
+        if len(query.losses):
+            load_targets(query.chosen, query.first + first, m, work)
+            query.losses[piece] = loss_and_delta(work, m)
         if layer == PREDICTIONS:
             predictions(work.output, work.layers[len(work.layers) - 1].outputs[:m], out[first:])
         else:

@@ -6,7 +6,7 @@ added in a fixed order, so the number of threads cannot change a result.
 """
 
 from fastmlp.kernels.backprop import backward, forward, gradient
-from fastmlp.kernels.batches import Source, load_features, load_targets, total_weight
+from fastmlp.kernels.batches import Selection, load_features, load_targets, total_weight
 from fastmlp.kernels.compiler import Entry, paragraph
 from fastmlp.kernels.crew import DISMISSED, Seat, begin, finish, meet, share
 from fastmlp.kernels.llvm.structs import (
@@ -19,6 +19,8 @@ from fastmlp.kernels.llvm.structs import (
 )
 from fastmlp.kernels.llvm.tiles import as_matrix
 from fastmlp.kernels.llvm.vector import lanes, load, store
+from fastmlp.kernels.noise import mix
+from fastmlp.kernels.sparse import transpose
 from fastmlp.kernels.updates import Optimiser, Step, next_step, update
 from fastmlp.kernels.workspace import Workspace
 
@@ -35,7 +37,7 @@ class Learner(Struct):
 class Lesson(Struct):
     """Batches to learn from."""
 
-    source: Source
+    chosen: Selection
     optimiser: Optimiser
     learners: list[Learner]
     rows: int
@@ -44,24 +46,32 @@ class Lesson(Struct):
     gradients: Matrix  # a row per chunk; empty if each slab's is computed just before its update
     slabs: IntegerMatrix  # the weights, cut up for updating: layer, first row and rows of each
     layer_slabs: Integers  # where each layer's slabs begin, and the last one's end
-    costs: DoubleMatrix  # a row per chunk, then per slab: their parts of the cost, times the rows
+    # A row per chunk, then per slab. Column 0 sums their parts of each batch's cost, times its
+    # rows. Column 1 is set if an input was not finite.
+    costs: DoubleMatrix
 
 
 @paragraph
-def _learn_chunk(lesson: Lesson, me: Learner, chunk: int, first: int, rows: int) -> float:
-    """Backpropagate a chunk, a workspace at a time. Gives its loss: NaN if an input is not finite."""
+def _learn_chunk(
+    lesson: Lesson, me: Learner, chunk: int, first: int, rows: int, seed: int
+) -> float:
+    """Backpropagate a chunk, a workspace at a time, and give its loss."""
     crew, work, loss = me.crew, me.work, 0.0
-    room = len(work.features)
-    for done in range(0, rows, room):
-        m = min(room, rows - done)
+    entrance = work.layers[0]
+    for done in range(0, rows, work.room):
+        m, key = min(work.room, rows - done), mix(seed, done)
         start, stop = share(crew, m)
-        if not load_features(lesson.source, first + done, start, stop, work):
+        if entrance.is_sparse:
+            start, stop = 0, m if crew.rank == 0 else 0
+        if not load_features(lesson.chosen, first + done, start, stop, work, key):
             lesson.costs[chunk, 1] = 1
         if crew.rank == 0:
-            load_targets(lesson.source, first + done, m, work)
+            load_targets(lesson.chosen, first + done, m, work)
+            if entrance.is_sparse:
+                transpose(entrance.sparse_inputs, m, entrance.transposed_inputs)
         meet(crew)
-        forward(crew, work, m)
-        loss += backward(crew, work, m)
+        forward(crew, work, m, key)
+        loss += backward(crew, work, m, key)
         if len(lesson.gradients):
             for l in range(len(work.layers)):
                 layer = work.layers[l]
@@ -100,7 +110,7 @@ def _update_slab(lesson: Lesson, me: Learner, slab: int, m: int, chunks: int, st
 
 @Entry
 def run_batches(lesson: Lesson, signals: IntegerMatrix, rank: int, size: int, call: int) -> None:
-    """Make an update for each batch of the source's rows."""
+    """Make an update for each batch of the chosen rows."""
     me = lesson.learners[rank]
     team = me.team
     mode = begin(team, signals, rank, size, call)
@@ -110,7 +120,7 @@ def run_batches(lesson: Lesson, signals: IntegerMatrix, rank: int, size: int, ca
     for batch in range(-(-lesson.rows // lesson.batch_size)):
         first = batch * lesson.batch_size
         m = min(lesson.batch_size, lesson.rows - first)
-        weight = total_weight(lesson.source, first, m)
+        weight = total_weight(lesson.chosen, first, m)
         if weight == 0:
             continue
 
@@ -118,7 +128,8 @@ def run_batches(lesson: Lesson, signals: IntegerMatrix, rank: int, size: int, ca
         start, stop = share(team, chunks) if lesson.chunks > 1 else (0, 1)
         for chunk in range(start, stop):
             top, bottom = m * chunk // chunks, m * (chunk + 1) // chunks
-            loss = _learn_chunk(lesson, me, chunk, first + top, bottom - top)
+            seed = mix(mix(lesson.optimiser.seed, t), chunk)
+            loss = _learn_chunk(lesson, me, chunk, first + top, bottom - top, seed)
             if me.crew.rank == 0:
                 lesson.costs[chunk, 0] += loss * m / weight
         if lesson.chunks > 1:

@@ -30,6 +30,8 @@ class Optimiser(Struct):
     epsilon: float
     penalty: float  # the cost gains (penalty + batch_penalty / the batch's weight) / 2 * sum(W**2)
     batch_penalty: float
+    decay: float  # decoupled: each update also takes rate * decay * W from the weights
+    seed: int  # with the count of updates, this is all the random state there is
     parameters: Floats
     first_moment: Floats
     second_moment: Floats
@@ -45,6 +47,7 @@ class Step(NamedTuple):
     epsilon: float
     scale: float  # turns the summed gradient into a mean
     penalty: float
+    shrink: float
 
 
 @inline
@@ -99,10 +102,11 @@ _rule = switch(_RULES)
 def next_step(optimiser: Optimiser, batch: int, t: int, weight: float) -> Step:
     """The constants of update number t (from 1), on a batch of the given total weight."""
     rate, beta1, beta2 = optimiser.rates[batch], optimiser.beta1, optimiser.beta2
+    shrink = rate * optimiser.decay
     if optimiser.rule == _ADAM:
         rate *= math.sqrt(1 - beta2 ** float(t)) / (1 - beta1 ** float(t))
     penalty = optimiser.penalty + optimiser.batch_penalty / weight
-    return Step(rate, beta1, beta2, optimiser.epsilon, 1 / weight, penalty)
+    return Step(rate, beta1, beta2, optimiser.epsilon, 1 / weight, penalty, shrink)
 
 
 @kernel
@@ -123,5 +127,5 @@ def update(optimiser: Optimiser, step: Step, start: int, dW: Matrix, biases: int
         g = step.scale * load(dW, 0, i) + step.penalty * penalised
         change = _rule(rule, (g, M, V, i, step))
         if rule != _KEEP:
-            store(W, 0, i, w + change)
+            store(W, 0, i, w + change - step.shrink * penalised)
     return step.penalty / 2 * total(squares) if step.penalty else 0.0

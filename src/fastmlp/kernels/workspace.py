@@ -1,6 +1,7 @@
 """The matrices that one pass through a network works on."""
 
 from fastmlp.kernels.llvm.structs import Floats, Matrix, Struct
+from fastmlp.kernels.sparse import Sparse
 
 
 class Layer(Struct):
@@ -11,14 +12,22 @@ class Layer(Struct):
     outputs: Matrix
     delta: Matrix
     start: int  # where the weights begin in the flat parameter vector
+    is_sparse: bool  # then these two stand in for the inputs
+    sparse_inputs: Sparse
+    transposed_inputs: Sparse
 
 
 class Workspace(Struct):
     """A network, and the rows that are passing through it."""
 
     layers: list[Layer]
+    room: int  # for this many rows
     activation: int
     output: int
-    features: Matrix  # the first layer's inputs without the ones
+    loss_setting: float  # Huber's threshold, or the quantile
+    loss_ceiling: float  # limits the loss reported for one output, not its gradient
+    dropout: float
+    input_dropout: float
+    smoothing: float  # the share of each target that is spread evenly over its possibilities
     targets: Matrix
     row_weights: Floats

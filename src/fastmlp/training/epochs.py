@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp.engine.data import Examples
-from fastmlp.engine.learning import Plan, optimiser
+from fastmlp.engine.learning import Manner, Plan, optimiser
 from fastmlp.errors import DivergenceError
 from fastmlp.network import Network
 from fastmlp.training.history import History, Watcher, should_stop
@@ -36,10 +36,31 @@ def in_order(examples: Examples) -> Feed:
 class Trainer:
     """A network and the state of the rule that updates it. See `Optimiser` for the settings."""
 
-    def __init__(self, net: Network, rule: str, **settings: float) -> None:
-        self.net, self.rule, self.settings = net, rule, settings
+    def __init__(
+        self, net: Network, rule: str, manner: Manner | None = None, **settings: float
+    ) -> None:
+        self.net, self._manner = net, manner or Manner()
         self.optimiser = optimiser(net.parameters, rule, **settings)
         self._plan: Plan | None = None
+
+    @property
+    def state(self) -> list[NDArray[Any]]:
+        """With the network, all that a later run depends on. Assign to continue from a copy."""
+        return [self.optimiser.first_moment, self.optimiser.second_moment, self.optimiser.steps]
+
+    @state.setter
+    def state(self, arrays: list[NDArray[Any]]) -> None:
+        for mine, given in zip(self.state, arrays, strict=True):
+            mine[:] = given
+
+    def _plan_for(self, examples: Examples, batch_size: int) -> Plan:
+        plan, is_sparse = self._plan, examples.density is not None
+        if plan is None or (plan.batch_size, plan.is_sparse) != (batch_size, is_sparse):
+            plan = Plan(
+                self.net.architecture, self.optimiser, batch_size, examples.density, self._manner
+            )
+        self._plan = plan
+        return plan
 
     def run(
         self,
@@ -51,14 +72,14 @@ class Trainer:
         watchers: list[Watcher],
     ) -> History:
         """Train for more epochs, adding to `history`, unless a watcher stops it sooner."""
-        if self._plan is None or self._plan.batch_size != batch_size:
-            self._plan = Plan(self.net.architecture, self.optimiser, batch_size)
         started = time.perf_counter() - history.seconds
         for _ in range(epochs):
             cost, rows = 0.0, 0
             for examples, order in feed(history.epochs):
                 rates = schedule(int(self.optimiser.steps[0]), -(-len(order) // batch_size))
-                cost += self._plan.run(examples, order, rates) * len(order)
+                cost += self._plan_for(examples, batch_size).run(examples, order, rates) * len(
+                    order
+                )
                 rows += len(order)
             if not math.isfinite(cost):
                 raise diverged(history.epochs + 1)

@@ -2,7 +2,6 @@
 
 import operator
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmlp.engine.data import Examples
@@ -80,7 +79,7 @@ def train(
         check_positive("the step size", rate)
         check_range("the batch size", operator.index(batch_size), 1)
         check_range("momentum", momentum, 0, 1)
-        penalty = lam / examples.weight_of(np.arange(examples.rows))
+        penalty = lam / examples.total_weight
         trainer = Trainer(net, rule, beta1=momentum, beta2=beta2, epsilon=1e-8, penalty=penalty)
         feed = in_order(examples) if solver == "gd" else shuffled(examples, seed)
         batch_size = min(batch_size, examples.rows)

@@ -44,7 +44,9 @@ def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
             return emit(Emitter(context, builder, signature), *values)
 
         def define(typing_context: Any, *arguments: Any) -> Any:
-            arguments = tuple(map(types.unliteral, arguments))
+            arguments = tuple(
+                types.int64 if isinstance(kind, types.Integer) else kind for kind in arguments
+            )
             returned = result if isinstance(result, types.Type) else result(*arguments)
             return returned(*arguments), generate
 

@@ -234,14 +234,45 @@ def largest(e: Emitter, x: Any) -> Any:
     return _fold(b, x, lambda p, q: b.select(b.fcmp_ordered(">", p, q), p, q))
 
 
+def _layout(kind: VectorType) -> tuple[int, int]:
+    """The bits in a float's fraction, and its exponent's bias."""
+    return (52, 1023) if kind.dtype == types.float64 else (23, 127)
+
+
+def _integers(kind: VectorType, value: int) -> Any:
+    return ir.VectorType(ir.IntType(kind.dtype.bitwidth), kind.lanes)([value] * kind.lanes)
+
+
 @primitive(lambda x: types.UniTuple(x, 2))
 def nearest_power_of_two(e: Emitter, x: Any) -> Any:
     """`(k, 2**k)` with k the integer nearest x. The extreme exponents give 0 and infinity."""
     b, kind = e.builder, e.types[0]
-    fraction, bias = (52, 1023) if kind.dtype == types.float64 else (23, 127)
-    integers = ir.VectorType(ir.IntType(kind.dtype.bitwidth), kind.lanes)
+    fraction, bias = _layout(kind)
     # Adding 1.5 * 2**fraction rounds x and leaves k + bias in the low bits, on every CPU.
     magic = kind.llvm([1.5 * 2**fraction + bias] * kind.lanes)
     shifted = b.fadd(x, magic)
-    power = b.shl(b.bitcast(shifted, integers), integers([fraction] * kind.lanes))
+    power = b.shl(b.bitcast(shifted, _integers(kind, 0).type), _integers(kind, fraction))
     return e.context.make_tuple(b, e.result, [b.fsub(shifted, magic), b.bitcast(power, kind.llvm)])
+
+
+@primitive(lambda x: types.UniTuple(x, 2))
+def split_exponent(e: Emitter, x: Any) -> Any:
+    """`(k, f)` with x = 2**k * f and f from 1 to 2, for positive x."""
+    b, kind = e.builder, e.types[0]
+    fraction, bias = _layout(kind)
+    bits = b.bitcast(x, _integers(kind, 0).type)
+    k = b.sub(b.lshr(bits, _integers(kind, fraction)), _integers(kind, bias))
+    f = b.or_(b.and_(bits, _integers(kind, 2**fraction - 1)), _integers(kind, bias << fraction))
+    return e.context.make_tuple(b, e.result, [b.sitofp(k, kind.llvm), b.bitcast(f, kind.llvm)])
+
+
+@primitive(_vector_of)
+def uniform(e: Emitter, like: Any, counter: Any) -> Any:
+    """Numbers from 0 to 1: hashes of counter, counter + 1 and so on, by MurmurHash3's finaliser."""
+    b, n = e.builder, e.result.lanes
+    integers = ir.VectorType(INT, n)
+    x = b.add(splat(b, b.trunc(counter, INT), n), integers(list(range(n))))
+    for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):
+        x = b.mul(b.xor(x, b.lshr(x, integers([shift] * n))), integers([factor] * n))
+    top = b.sitofp(b.lshr(x, integers([8] * n)), e.result.llvm)
+    return b.fmul(top, e.result.llvm([2.0**-24] * n))
