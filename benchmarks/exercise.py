@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import minimize
-from threadpoolctl import threadpool_limits
 
 import fastmlp
-from timing import command, race, verdict
+from timing import command, on_threads, race, verdict
 
 jax.config.update("jax_enable_x64", True)
 X, y = fastmlp.load_digits()
@@ -43,14 +42,6 @@ def with_jax(flat, X, Y):
     return (
         (jax.nn.softplus(Z) - Y * Z).sum() + ((W1[1:] ** 2).sum() + (W2[1:] ** 2).sum()) / 2
     ) / m
-
-
-def on_threads(count, function):
-    def run():
-        with threadpool_limits(count):
-            return function()
-
-    return run
 
 
 def cost_and_gradient():

@@ -1,11 +1,14 @@
 """What every benchmark shares: interleaved rounds, whole-process timing, and the verdict table."""
 
+import functools
 import os
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 DATA = Path(os.environ.get("FASTMLP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FASTMLP = str(Path(sys.executable).with_name("fastmlp"))
@@ -27,6 +30,7 @@ def race(contenders, rounds=5, at_least=0.1):
         function()  # compiles, and warms the caches
     for _ in range(rounds):
         for name, function in contenders.items():
+            getattr(function, "prepare", lambda: None)()
             time.sleep(0.15)  # the last contender's idle threads spin for a while
             start, calls = time.perf_counter(), 0
             while not calls or time.perf_counter() - start < at_least:
@@ -34,6 +38,13 @@ def race(contenders, rounds=5, at_least=0.1):
                 calls += 1
             times[name].append((time.perf_counter() - start) / calls)
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def on_threads(count, function):
+    """`function` as a contender that has so many BLAS threads."""
+    contender = functools.partial(function)
+    contender.prepare = lambda: threadpool_limits(count, "blas")
+    return contender
 
 
 def command(*arguments, rounds=5, **environment):

@@ -2,6 +2,7 @@ from .digits.demo import run_demo as run_demo
 from .digits.exercise import load_digits as load_digits
 from .engine.threads import use_threads as use_threads
 from .errors import DivergenceError as DivergenceError
+from .errors import PoorFitWarning as PoorFitWarning
 from .evaluation import evaluate as evaluate
 from .formats.dataset import read_data as read_data
 from .gradcheck.check import check_gradient as check_gradient

@@ -6,6 +6,10 @@ from collections.abc import Collection
 class DivergenceError(ValueError):
     """Training made the loss or the weights infinite or NaN."""
 
+    def __init__(self, message: str, epoch: int = 0) -> None:
+        super().__init__(message)
+        self.epoch = epoch
+
 
 def check_choice(what: str, value: object, choices: Collection[object]) -> None:
     """Raise unless `value` is among `choices`."""
@@ -24,3 +28,7 @@ def check_positive(what: str, value: float) -> None:
     """Raise unless `value` is above 0 and finite."""
     if not 0 < value < float("inf"):
         raise ValueError(f"{what} must be above 0 and finite; got {value!r}")
+
+
+class PoorFitWarning(UserWarning):
+    """Training ended without an error, but the model is of little use."""

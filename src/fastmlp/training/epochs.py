@@ -99,6 +99,7 @@ class Trainer:
 def diverged(epoch: int) -> DivergenceError:
     """The error for a loss or weights that are no longer numbers."""
     return DivergenceError(
-        f"Training diverged in epoch {epoch}: the solver produced non-finite parameter weights or "
-        "loss. Lower the learning rate (step size), or scale the inputs and targets."
+        f"Training diverged in epoch {epoch}: the loss or the weights are no longer finite. "
+        "Lower the learning rate (step size), or scale the inputs and targets.",
+        epoch,
     )

@@ -1,0 +1,73 @@
+"""The drop-in for scikit-learn's MLPRegressor."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.metaestimators import available_if
+
+from fastmlp.engine.data import as_numbers, is_sparse
+from fastmlp.sklearn.base import BaseMLP
+
+
+class MLPRegressor(RegressorMixin, BaseMLP):
+    """scikit-learn's `MLPRegressor` on fastmlp's engine: the same seed gives the same model.
+
+    The parameters, methods and fitted attributes are scikit-learn's. Like it, this does not scale
+    the data; `fastmlp.Regressor` does.
+    """
+
+    loss: str
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float = 1e-4,
+        verbose: int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+    ) -> None:
+        self._keep(locals())
+
+    @available_if(BaseMLP._is_stochastic)
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train for one epoch on these rows."""
+        return self._fit(X, y, sample_weight, is_partial=True)
+
+    def _targets(self, y: Any, is_fresh: bool, is_partial: bool) -> tuple[NDArray[Any], int, str]:
+        Y = as_numbers("y", y.toarray() if is_sparse(y) else y).reshape(y.shape[0], -1)
+        return Y, Y.shape[1], "exp" if self.loss == "poisson" else "identity"
+
+    def _validation_score(self, H: NDArray[Any], y: NDArray[Any], weights: Any) -> float:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (
+                float(r2_score(y, H, sample_weight=weights)) if np.isfinite(H).all() else math.nan
+            )
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """A number for each row, or a column for each of several targets."""
+        H = self._forward(X)
+        return H.ravel() if H.shape[1] == 1 else H
