@@ -205,7 +205,7 @@ def test_dtypes(trained, asked):
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
 def test_pipelines_searches_and_routed_weights(backend):
-    mlp, _, X, y = problem("binary", max_iter=60)
+    mlp, _, X, y = problem("binary", max_iter=60, learning_rate_init=0.01)
     weights = np.where(y == "yes", 1, 1e-3)
     with sklearn.config_context(enable_metadata_routing=True), joblib.parallel_config(backend):
         mlp.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
