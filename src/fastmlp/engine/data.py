@@ -137,7 +137,7 @@ class Examples(Features):
         scaling: NDArray[Any] | None = None,
     ) -> None:
         super().__init__(net, X, scaling)
-        self.fits, rows = (net.sizes[0], net.sizes[-1], net.dtype), self.rows
+        self._made_for, rows = (net.sizes[0], net.sizes[-1], net.dtype), self.rows
         if rows == 0:
             raise ValueError("X has no rows")
         if classes is None:
@@ -150,6 +150,11 @@ class Examples(Features):
         self.total_weight = float(rows if self.weights is None else self.weights.sum())
         if self.weights is not None:
             self.source.row_weights = readable(self.weights, net.dtype)
+
+    def check_fits(self, net: Architecture) -> None:
+        """Raise unless a network can take these examples."""
+        if self._made_for != (net.sizes[0], net.sizes[-1], net.dtype):
+            raise ValueError("the examples were prepared for another shape of network")
 
     def weight_of(self, rows: NDArray[np.int64]) -> float:
         """The summed weight of some rows."""

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from fastmlp.engine import layout, threads
 from fastmlp.engine.data import Examples, Features, check_features, refuse_non_finite
-from fastmlp.engine.layout import Architecture, Density
+from fastmlp.engine.layout import WORK_PER_CALL, Architecture, Density
 from fastmlp.kernels.batches import Selection, Source
 from fastmlp.kernels.infer import PREDICTIONS, Query, Reader, run_rows
 
 _ROOM = 96  # rows in a workspace: whole tiles of every height
 _WORK_PER_THREAD = 400_000  # counted as in `Architecture.row_cost`
-_WORK_PER_CALL = 1_600_000_000  # then Python gets a chance to see Ctrl-C
 _BLOCK_BYTES = 2**24
 _NO_LOSSES = np.empty(0)
 
@@ -87,8 +86,7 @@ class Predictor:
 
     def score(self, examples: Examples) -> tuple[NDArray[Any], float]:
         """Predictions, and their mean loss."""
-        if examples.fits != (self._inputs, self._outputs, self._dtype):
-            raise ValueError("the examples were prepared for another shape of network")
+        examples.check_fits(self._net)
         out, loss = self._run(examples, PREDICTIONS, 0, scored=True)
         return out, loss / examples.total_weight
 
@@ -97,7 +95,7 @@ class Predictor:
     ) -> tuple[NDArray[Any], float]:
         out, loss = np.empty((features.rows, self._net.sizes[1:][layer]), self._dtype), 0.0
         row_cost = layout.as_worked(self._net, features.density).row_cost
-        step = max(_ROOM, _WORK_PER_CALL // row_cost)
+        step = max(_ROOM, WORK_PER_CALL // row_cost)
         for top in range(0, len(out), step):
             rows = out[top : top + step]
             pieces = -(-len(rows) // _ROOM)

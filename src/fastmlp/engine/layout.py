@@ -14,7 +14,11 @@ from fastmlp.kernels.llvm.tiles import MAX_HEIGHT, MAX_WIDTH
 from fastmlp.kernels.losses import OUTPUTS
 from fastmlp.kernels.matmul import PANEL_BYTES, find_tiles
 from fastmlp.kernels.sparse import Sparse
+from fastmlp.kernels.wishes import MOST_WISHES
 from fastmlp.kernels.workspace import Layer, Workspace
+
+# Work is counted as in `Architecture.row_cost`, of which a core does about 8,000 a microsecond.
+WORK_PER_CALL = 1_000_000_000  # then Python gets a chance to see Ctrl-C
 
 
 class Architecture(NamedTuple):
@@ -89,6 +93,7 @@ def workspace(net: Architecture, parameters: NDArray[Any], rows: int, is_sparse:
         loss_ceiling=np.inf,
         targets=memory.matrix(rows, net.sizes[-1], net.dtype),
         row_weights=memory.zeros(rows, net.dtype),
+        row_losses=memory.matrix(2, rows, net.dtype),
     )
 
 
@@ -112,7 +117,7 @@ def make_room(work: Workspace, density: Density | None) -> None:
 def seat(dtype: np.dtype[Any]) -> Seat:
     """A thread's place, alone until a call puts it in a team."""
     panel = memory.zeros(PANEL_BYTES // dtype.itemsize, dtype)
-    return Seat(size=1, tiles=_tiles(dtype), panel=panel)
+    return Seat(size=1, tiles=_tiles(dtype), wishes=np.zeros((MOST_WISHES + 1, 2), np.int64), panel=panel)
 
 
 @functools.cache

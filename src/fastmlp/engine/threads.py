@@ -67,6 +67,11 @@ def _in_worker() -> bool:
     return not is_main or multiprocessing.parent_process() is not None
 
 
+def is_chosen() -> bool:
+    """Whether the caller has set the number of threads."""
+    return _chosen.get() is not None
+
+
 def count_for(worthwhile: int, possible: int = MAX_THREADS) -> int:
     """The threads for a call whose work repays `worthwhile` and can occupy `possible`."""
     if chosen := _chosen.get():

@@ -1,14 +1,17 @@
 """The stage that turns row numbers into a batch in the workspace."""
 
 from fastmlp.kernels.compiler import inline, kernel, paragraph
-from fastmlp.kernels.llvm.cpu import prefetch
+from fastmlp.kernels.crew import Seat
+from fastmlp.kernels.llvm.cpu import address_of, prefetch
 from fastmlp.kernels.llvm.structs import ByteMatrix, Floats, Integers, Matrix, ShortIntegers, Struct
 from fastmlp.kernels.llvm.vector import filled, lanes, load, load_bytes, store, total
 from fastmlp.kernels.noise import chance, drop, mix
 from fastmlp.kernels.sparse import Sparse
+from fastmlp.kernels.wishes import MOST_WISHES, wish
 from fastmlp.kernels.workspace import Workspace
 
 _ROWS_AHEAD = 8
+_LONG_ROW = 256  # bytes
 
 
 class Source(Struct):
@@ -36,19 +39,18 @@ def row_at(chosen: Selection, position: int) -> int:
 
 
 @kernel
-def load_features(
-    chosen: Selection, first: int, start: int, stop: int, work: Workspace, key: int
-) -> bool:
-    """Fill rows start to stop of a batch that begins at position `first`. False if not all finite."""
+def load_features(chosen: Selection, first: int, rows: slice, units: slice, work: Workspace, key: int) -> bool:
+    """Fill a part of the batch that begins at position `first`. False if it is not all finite."""
     if work.layers[0].is_sparse:
-        return _load_sparse(chosen, first, stop, work, key)
+        return _load_sparse(chosen, first, rows.stop, work, key)
     source = chosen.source
-    values, pixels, scaling = source.values, source.pixels, source.scaling
-    X = work.layers[0].inputs[:, 1:]
+    values, pixels, scaling = source.values[:, units], source.pixels[:, units], source.scaling[:, units]
+    X = work.layers[0].inputs[:, 1:][rows, units]
+    first += rows.start
     zero_if_finite = filled(X, 0)
-    for i in range(start, stop):
+    for i in range(len(X)):
         row = row_at(chosen, first + i)
-        ahead = row_at(chosen, first + min(i + _ROWS_AHEAD, stop - 1))
+        ahead = row_at(chosen, first + min(i + _ROWS_AHEAD, len(X) - 1))
         check = filled(X, 0)
         for column in range(0, X.shape[1], lanes(X)):
             if len(pixels):
@@ -62,8 +64,22 @@ def load_features(
             check += x * 0
             store(X, i, column, x)
         zero_if_finite += check
-    drop(X[start:stop], work.input_dropout, key, start, 0)
+    drop(X, work.input_dropout, key, rows.start, units.start)
     return bool(total(zero_if_finite) == 0)
+
+
+@kernel
+def wish_for_rows(seat: Seat, chosen: Selection, start: int, stop: int, units: slice) -> None:
+    """Ask for the rows at some positions, in place of all earlier wishes."""
+    seat.wishes[0, 0] = 0
+    values, pixels = chosen.source.values[:, units], chosen.source.pixels[:, units]
+    X, size = address_of(values), values.shape[1] * values.itemsize
+    stride = values.strides[0]
+    if len(pixels):
+        X, size, stride = address_of(pixels), pixels.shape[1], pixels.strides[0]
+    if size >= _LONG_ROW:
+        for position in range(start, min(stop, start + MOST_WISHES // 8 * 7)):
+            wish(seat, X + row_at(chosen, position) * stride, size + 63)
 
 
 @paragraph
@@ -88,13 +104,13 @@ def _load_sparse(chosen: Selection, first: int, rows: int, work: Workspace, key:
 
 
 @kernel
-def load_targets(chosen: Selection, first: int, rows: int, work: Workspace) -> None:
-    """Fill in the targets and row weights of a batch that begins at position `first`."""
+def load_targets(chosen: Selection, first: int, start: int, stop: int, work: Workspace) -> None:
+    """Fill in some targets and row weights of the batch that begins at position `first`."""
     source = chosen.source
     targets, classes, weights, Y = source.targets, source.classes, source.row_weights, work.targets
     floor = work.smoothing / (Y.shape[1] if len(classes) else 2)
     rest = 1 - work.smoothing
-    for i in range(rows):
+    for i in range(start, stop):
         row = row_at(chosen, first + i)
         for unit in range(0, Y.shape[1], lanes(Y)):
             y = filled(Y, 0) if len(classes) else load(targets, row, unit)

@@ -11,8 +11,7 @@ from fastmlp.kernels.llvm.cpu import (
     publish,
     set_float_mode,
 )
-from fastmlp.kernels.llvm.structs import Floats, IntegerMatrix, Matrix, Struct
-from fastmlp.kernels.llvm.vector import lanes
+from fastmlp.kernels.llvm.structs import Floats, IntegerMatrix, Struct
 
 # A wait spins, then offers its core to others, then sleeps: the thread awaited may have no core.
 _SPINS, _OFFERS = 1000, 2000
@@ -28,6 +27,7 @@ class Seat(Struct):
     meetings: int
     signals: IntegerMatrix  # a row per thread, holding the last meeting that it reached
     tiles: IntegerMatrix
+    wishes: IntegerMatrix  # see wishes.py
     panel: Floats  # scratch for `matmul`
 
 
@@ -37,18 +37,6 @@ def share(seat: Seat, count: int) -> tuple[int, int]:
     if seat.size == 1:
         return 0, count
     return count * seat.rank // seat.size, count * (seat.rank + 1) // seat.size
-
-
-@kernel
-def share_block(seat: Seat, product: Matrix) -> tuple[slice, slice]:
-    """This thread's rows and columns of a layer. With columns, it reads only some of the weights."""
-    rows, columns = product.shape
-    vectors = -(-columns // lanes(product))
-    if vectors < 2 * seat.size:
-        start, stop = share(seat, rows)
-        return slice(start, stop), slice(0, columns)
-    start, stop = share(seat, vectors)
-    return slice(0, rows), slice(start * lanes(product), stop * lanes(product))
 
 
 @inline

@@ -1,11 +1,11 @@
 """The prediction kernel: threads take their share of the rows through the forward pass."""
 
 from fastmlp.kernels.backprop import forward
-from fastmlp.kernels.batches import Selection, load_features, load_targets
+from fastmlp.kernels.batches import Selection, load_features, load_targets, wish_for_rows
 from fastmlp.kernels.compiler import Entry
 from fastmlp.kernels.crew import DISMISSED, Seat, begin, finish, share
 from fastmlp.kernels.llvm.structs import Doubles, IntegerMatrix, Matrix, Struct
-from fastmlp.kernels.losses import loss_and_delta, predictions
+from fastmlp.kernels.losses import loss_and_delta, predictions, total_loss
 from fastmlp.kernels.matmul import copy
 from fastmlp.kernels.workspace import Workspace
 
@@ -57,11 +57,14 @@ def run_rows(
     for piece in range(start, stop):
         first = len(out) * piece // pieces
         m = len(out) * (piece + 1) // pieces - first
-        finite &= load_features(query.chosen, query.first + first, 0, m, work, 0)
+        at, inputs = query.first + first, slice(0, len(work.layers[0].weights))
+        finite &= load_features(query.chosen, at, slice(0, m), inputs, work, 0)
+        wish_for_rows(me.alone, query.chosen, at + m, at + min(2 * m, len(out) - first), inputs)
         forward(me.alone, work, m, 0)
         if len(query.losses):
-            load_targets(query.chosen, query.first + first, m, work)
-            query.losses[piece] = loss_and_delta(work, m)
+            load_targets(query.chosen, at, 0, m, work)
+            loss_and_delta(work, 0, m)
+            query.losses[piece] = total_loss(work, m)
         if layer == PREDICTIONS:
             predictions(work.output, work.layers[len(work.layers) - 1].outputs[:m], out[first:])
         else:

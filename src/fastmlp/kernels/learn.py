@@ -6,7 +6,13 @@ added in a fixed order, so the number of threads cannot change a result.
 """
 
 from fastmlp.kernels.backprop import backward, forward, gradient
-from fastmlp.kernels.batches import Selection, load_features, load_targets, total_weight
+from fastmlp.kernels.batches import (
+    Selection,
+    load_features,
+    load_targets,
+    total_weight,
+    wish_for_rows,
+)
 from fastmlp.kernels.compiler import Entry, paragraph
 from fastmlp.kernels.crew import DISMISSED, Seat, begin, finish, meet, share
 from fastmlp.kernels.llvm.structs import (
@@ -19,10 +25,15 @@ from fastmlp.kernels.llvm.structs import (
 )
 from fastmlp.kernels.llvm.tiles import as_matrix
 from fastmlp.kernels.llvm.vector import lanes, load, store
+from fastmlp.kernels.losses import total_loss
 from fastmlp.kernels.noise import mix
+from fastmlp.kernels.sharing import my_part
 from fastmlp.kernels.sparse import transpose
 from fastmlp.kernels.updates import Optimiser, Step, next_step, update
+from fastmlp.kernels.wishes import wish_for
 from fastmlp.kernels.workspace import Workspace
+
+_CACHED_PARAMETERS = 100_000  # with their moments, more than this spill from a core's own cache
 
 
 class Learner(Struct):
@@ -52,26 +63,41 @@ class Lesson(Struct):
 
 
 @paragraph
+def _load(lesson: Lesson, me: Learner, first: int, m: int, following: int, key: int) -> bool:
+    """Load this thread's part of m rows, and ask for its part of the `following` ones."""
+    crew, work, entrance = me.crew, me.work, me.work.layers[0]
+    start, stop = share(crew, m)
+    load_targets(lesson.chosen, first, start, stop, work)
+    rows, units = my_part(crew, work, 0, m)
+    if entrance.is_sparse:
+        rows = slice(0, m if crew.rank == 0 else 0)
+    is_finite = load_features(lesson.chosen, first, rows, units, work, key)
+    if entrance.is_sparse:
+        if crew.rank == 0:
+            transpose(entrance.sparse_inputs, m, entrance.transposed_inputs)
+        meet(crew)
+    wish_for_rows(crew, lesson.chosen, following + rows.start, min(following + rows.stop, lesson.rows), units)
+    return is_finite
+
+
+@paragraph
 def _learn_chunk(
-    lesson: Lesson, me: Learner, chunk: int, first: int, rows: int, seed: int
+    lesson: Lesson, me: Learner, chunk: int, first: int, rows: int, after: int, seed: int
 ) -> float:
-    """Backpropagate a chunk, a workspace at a time, and give its loss."""
+    """Backpropagate a chunk, a workspace at a time, and give its loss.
+
+    `after` is the position of the rows that this thread will take next.
+    """
     crew, work, loss = me.crew, me.work, 0.0
-    entrance = work.layers[0]
     for done in range(0, rows, work.room):
         m, key = min(work.room, rows - done), mix(seed, done)
-        start, stop = share(crew, m)
-        if entrance.is_sparse:
-            start, stop = 0, m if crew.rank == 0 else 0
-        if not load_features(lesson.chosen, first + done, start, stop, work, key):
+        following = first + done + m if done + m < rows else after
+        if not _load(lesson, me, first + done, m, following, key):
             lesson.costs[chunk, 1] = 1
-        if crew.rank == 0:
-            load_targets(lesson.chosen, first + done, m, work)
-            if entrance.is_sparse:
-                transpose(entrance.sparse_inputs, m, entrance.transposed_inputs)
-        meet(crew)
         forward(crew, work, m, key)
-        loss += backward(crew, work, m, key)
+        backward(crew, work, m, key)
+        if crew.rank == 0:
+            loss += total_loss(work, m)
         if len(lesson.gradients):
             for l in range(len(work.layers)):
                 layer = work.layers[l]
@@ -104,6 +130,11 @@ def _update_slab(lesson: Lesson, me: Learner, slab: int, m: int, chunks: int, st
     if len(lesson.gradients):
         _add_chunks(lesson.gradients, chunks, start, flat)
     else:
+        optimiser, stop = lesson.optimiser, start + rows * units
+        if len(optimiser.parameters) > _CACHED_PARAMETERS:
+            wish_for(me.team, optimiser.second_moment[start:stop])
+            wish_for(me.team, optimiser.first_moment[start:stop])
+            wish_for(me.team, optimiser.parameters[start:stop])
         gradient(me.team, layer, m, first, as_matrix(me.slab, 0, rows, units), False)
     return update(lesson.optimiser, step, start, flat, units if first == 0 else 0)
 
@@ -129,7 +160,8 @@ def run_batches(lesson: Lesson, signals: IntegerMatrix, rank: int, size: int, ca
         for chunk in range(start, stop):
             top, bottom = m * chunk // chunks, m * (chunk + 1) // chunks
             seed = mix(mix(lesson.optimiser.seed, t), chunk)
-            loss = _learn_chunk(lesson, me, chunk, first + top, bottom - top, seed)
+            after = first + bottom if chunk + 1 < stop else first + m + m * start // chunks
+            loss = _learn_chunk(lesson, me, chunk, first + top, bottom - top, after, seed)
             if me.crew.rank == 0:
                 lesson.costs[chunk, 0] += loss * m / weight
         if lesson.chunks > 1:

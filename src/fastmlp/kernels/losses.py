@@ -6,10 +6,10 @@ Losses are computed from the logits z, so a saturated unit has a large loss, not
 import math
 
 from fastmlp.kernels.activations import identity, relu, sigmoid
-from fastmlp.kernels.compiler import inline, kernel
+from fastmlp.kernels.compiler import inline, kernel, paragraph
 from fastmlp.kernels.elementary import clip, exp, log, log1p
 from fastmlp.kernels.llvm.primitives import switch
-from fastmlp.kernels.llvm.structs import Matrix
+from fastmlp.kernels.llvm.structs import Floats, Matrix
 from fastmlp.kernels.llvm.vector import (
     Vector,
     filled,
@@ -80,8 +80,8 @@ _SOFTMAX = OUTPUTS.index("softmax")
 
 
 @inline
-def _exponentials(Z: Matrix, E: Matrix, row: int) -> tuple[float, float]:
-    """E[row] = exp(Z[row] - top), where top is the largest logit. Gives top and E[row]'s sum."""
+def _exponentials(Z: Matrix, E: Matrix, row: int) -> float:
+    """Shift Z[row] so that its largest is 0, set E[row] = exp(Z[row]), and give E[row]'s sum."""
     units = Z.shape[1]
     tops = filled(Z, -math.inf)
     for unit in range(0, units, lanes(Z)):
@@ -89,47 +89,62 @@ def _exponentials(Z: Matrix, E: Matrix, row: int) -> tuple[float, float]:
         tops = where(z > tops, z, tops)
     top, sums = largest(tops), filled(Z, 0)
     for unit in range(0, units, lanes(Z)):
-        e = where(first_lanes(Z, units - unit), exp(load(Z, row, unit) - top), 0)
+        z = load(Z, row, unit) - top
+        e = where(first_lanes(Z, units - unit), exp(z), 0)
+        store(Z, row, unit, z)
         store(E, row, unit, e)
         sums += e
-    return top, total(sums)
+    return total(sums)
 
 
-@inline
-def _softmax_cross_entropy(
-    Z: Matrix, Y: Matrix, row: int, weight: float, ceiling: float, delta: Matrix
-) -> Vector:
+@paragraph
+def _softmax_cross_entropy(Z: Matrix, Y: Matrix, weights: Floats, ceiling: float, delta: Matrix, losses: Matrix) -> None:
     """-sum(y log h), with h = softmax(z). The delta is h - y when the targets sum to 1."""
-    top, denominator = _exponentials(Z, delta, row)
-    log_denominator = log(filled(Z, denominator))
-    loss = mass = filled(Z, 0)
-    for unit in range(0, Z.shape[1], lanes(Z)):
-        y, surprise = load(Y, row, unit), top - load(Z, row, unit) + log_denominator
-        loss += y * where(surprise > ceiling, ceiling, surprise)
-        mass += y
-    scale = total(mass) / denominator
-    for unit in range(0, Z.shape[1], lanes(Z)):
-        store(delta, row, unit, weight * (load(delta, row, unit) * scale - load(Y, row, unit)))
-    return loss + 0 * filled(Z, denominator)  # `log` alone would turn NaN into a number
+    for row in range(len(Z)):
+        losses[1, row] = _exponentials(Z, delta, row)
+    for row in range(0, len(Z), lanes(Z)):
+        denominators = load(losses, 1, row)
+        store(losses, 0, row, log(denominators) + 0 * denominators)  # `log` alone would hide NaN
+    for row in range(len(Z)):
+        log_denominator, denominator, weight = losses[0, row], losses[1, row], weights[row]
+        loss = mass = filled(Z, 0)
+        for unit in range(0, Z.shape[1], lanes(Z)):
+            y, surprise = load(Y, row, unit), log_denominator - load(Z, row, unit)
+            loss += y * where(surprise > ceiling, ceiling, surprise)
+            mass += y
+        losses[0, row], scale = weight * total(loss), total(mass) / denominator
+        for unit in range(0, Z.shape[1], lanes(Z)):
+            store(delta, row, unit, weight * (load(delta, row, unit) * scale - load(Y, row, unit)))
 
 
 @kernel
-def loss_and_delta(work: Workspace, m: int) -> float:
-    """The weighted sum of m rows' losses. Its derivative becomes the last layer's delta."""
+def loss_and_delta(work: Workspace, start: int, stop: int) -> None:
+    """Fill in some rows' weighted losses, and their derivatives as the last layer's delta."""
     last = work.layers[len(work.layers) - 1]
-    Z, Y, delta, weights = last.outputs, work.targets, last.delta, work.row_weights
+    Z, Y, delta = last.outputs[start:stop], work.targets[start:stop], last.delta[start:stop]
+    weights, losses = work.row_weights[start:stop], work.row_losses[:, start:stop]
     output, setting, ceiling = work.output, work.loss_setting, work.loss_ceiling
-    losses = filled(Z, 0)
-    for row in range(m):
-        if output == _SOFTMAX:
-            losses += weights[row] * _softmax_cross_entropy(Z, Y, row, weights[row], ceiling, delta)
-            continue
+    if output == _SOFTMAX:
+        _softmax_cross_entropy(Z, Y, weights, ceiling, delta, losses)
+        return
+    for row in range(len(Z)):
+        row_loss = filled(Z, 0)
         for unit in range(0, Z.shape[1], lanes(Z)):
             loss, slope = _loss_and_delta(output, (load(Z, row, unit), load(Y, row, unit), setting))
             loss = where(first_lanes(Z, Z.shape[1] - unit), loss, 0)
-            losses += weights[row] * where(loss > ceiling, ceiling, loss)
+            row_loss += where(loss > ceiling, ceiling, loss)
             store(delta, row, unit, weights[row] * slope)
-    return total(losses)
+        losses[0, row] = weights[row] * total(row_loss)
+
+
+@kernel
+def total_loss(work: Workspace, m: int) -> float:
+    """The sum of the first m rows' losses."""
+    losses = work.row_losses[:, :m]
+    sums = filled(losses, 0)
+    for row in range(0, m, lanes(losses)):
+        sums += load(losses, 0, row)
+    return total(sums)
 
 
 @kernel
@@ -137,7 +152,7 @@ def predictions(output: int, Z: Matrix, H: Matrix) -> None:
     """H = h(Z). Z is overwritten."""
     for row in range(Z.shape[0]):
         if output == _SOFTMAX:
-            _, denominator = _exponentials(Z, Z, row)
+            denominator = _exponentials(Z, Z, row)
             for unit in range(0, Z.shape[1], lanes(Z)):
                 store(H, row, unit, load(Z, row, unit) / denominator)
             continue

@@ -12,6 +12,8 @@ class Layer(Struct):
     outputs: Matrix
     delta: Matrix
     start: int  # where the weights begin in the flat parameter vector
+    half: int  # 0, or the inputs in the first of two halves; see sharing.py
+    second_half: Matrix  # the other inputs' part of the outputs
     is_sparse: bool  # then these two stand in for the inputs
     sparse_inputs: Sparse
     transposed_inputs: Sparse
@@ -31,3 +33,4 @@ class Workspace(Struct):
     smoothing: float  # the share of each target that is spread evenly over its possibilities
     targets: Matrix
     row_weights: Floats
+    row_losses: Matrix  # row 0 has each example's weighted loss; row 1 is scratch

@@ -68,3 +68,9 @@ def prefetch(e: Emitter, matrix: Any, row: Any, column: Any) -> None:
     """Start fetching the cache line that holds `matrix[row, column]`."""
     address = e.builder.bitcast(e.element(0, matrix, row, column), cgutils.voidptr_t)
     call(e.builder, "llvm.prefetch.p0", VOID, address, INT(0), INT(3), INT(1))
+
+
+@primitive(types.int64)
+def address_of(e: Emitter, array: Any) -> Any:
+    """Where an array's first element is."""
+    return e.builder.ptrtoint(e.matrix(0, array)[0], WORD)

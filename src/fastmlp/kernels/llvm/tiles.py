@@ -20,19 +20,30 @@ MAX_HEIGHT = 8  # each row of the left operand takes an address register
 # By width: the sums, one row of the right operand and one broadcast number must fit in registers.
 HEIGHTS = (0, *(min(MAX_HEIGHT, (host.REGISTERS - 1) // w - 1) for w in range(1, MAX_WIDTH + 1)))
 
-_TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 3 + [WORD] * 8)
+_TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 4 + [WORD] * 8)
+
+
+def _take_wish(b: Any, wishes: Any) -> tuple[Any, Any]:
+    """Pop an address and a span from the stack that `wishes.py` describes. Empty, it gives itself."""
+    words = b.bitcast(wishes, WORD.as_pointer())
+    count = b.load(words)
+    has_any = b.icmp_signed(">", count, WORD(0))
+    b.store(b.sub(count, b.zext(has_any, WORD)), words)
+    address, span = (b.load(b.gep(words, [b.add(b.add(count, count), WORD(i))])) for i in (0, 1))
+    return b.select(has_any, b.inttoptr(address, cgutils.voidptr_t), wishes), span
 
 
 def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
     function = ir.Function(module, _TILE, f"tile_{kind.dtype}_{height}x{width}")
     function.linkage = "internal"
-    A, B, C, rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args
+    A, B, C, wishes, rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args
     b, vector = ir.IRBuilder(function.append_basic_block()), kind.llvm
     sums = {(i, j): b.alloca(vector) for i in range(height) for j in range(width)}
 
     def at(row: Any, j: int) -> Any:
         return b.bitcast(advance(b, row, WORD(j * host.VECTOR_BYTES)), vector.as_pointer())
 
+    per_step = b.zext(b.udiv(INT(2**16), b.trunc(depth, INT)), WORD)
     with cgutils.for_range_slice(b, WORD(0), rows, WORD(height)) as (top, _):
         left = [advance(b, A, b.mul(b.add(top, WORD(i)), a_row)) for i in range(height)]
         out = [advance(b, C, b.mul(b.add(top, WORD(i)), c_row)) for i in range(height)]
@@ -41,7 +52,12 @@ def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
         with b.if_then(b.trunc(accumulate, cgutils.bool_t)):
             for (i, j), slot in sums.items():
                 b.store(b.load(at(out[i], j), align=1), slot)
+        wanted, span = _take_wish(b, wishes) if width > 1 else (None, WORD(0))
+        stride = b.lshr(b.mul(span, per_step), WORD(16))
         with cgutils.for_range(b, depth) as k:
+            if wanted:
+                ahead = advance(b, wanted, b.mul(k.index, stride))
+                call(b, "llvm.prefetch.p0", ir.VoidType(), ahead, INT(0), INT(2), INT(1))
             right = [
                 b.load(at(advance(b, B, b.mul(k.index, b_step)), j), align=1) for j in range(width)
             ]
@@ -78,7 +94,7 @@ def define_tiles(e: Emitter, table: Any, like: Any) -> None:
 
 
 @primitive(types.void)
-def run_tiles(e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any) -> None:
+def run_tiles(e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any, wishes: Any) -> None:
     """`C = A @ B` or `C += A @ B`, where C is one tile wide and a whole number of tiles high.
 
     Rows of B and C are read in whole vectors, so their memory must extend a vector past the end.
@@ -87,7 +103,7 @@ def run_tiles(e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any) ->
     (a, (_, depth), a_strides), (right, _, b_strides), (c, shape, c_strides) = (
         e.matrix(position, value) for position, value in enumerate((A, B, C), 1)
     )
-    pointers = [b.bitcast(pointer, cgutils.voidptr_t) for pointer in (a, right, c)]
+    pointers = [b.bitcast(pointer, cgutils.voidptr_t) for pointer in (a, right, c, e.matrix(5, wishes)[0])]
     sizes = [*shape, depth, *a_strides, b_strides[0], c_strides[0], b.zext(accumulate, WORD)]
     b.call(b.inttoptr(tile, _TILE.as_pointer()), pointers + sizes)
 
