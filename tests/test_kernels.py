@@ -172,3 +172,15 @@ def test_bad_sparse_rows_are_refused():
     X.indices[0] = 3
     with pytest.raises(ValueError, match="damaged"):
         Network([3, 2]).forward(X)
+
+
+@settings(max_examples=20)
+@given(st.integers(40, 600), st.integers(30, 140), st.integers(96, 400), seeds, dtypes)
+def test_skipping_zeros_changes_nothing(inputs, units, m, seed, dtype):
+    net, X, Y, random = problem([inputs, units, 3], m, seed, dtype=dtype)
+    X *= random.random(X.shape) < 0.05
+    skipping, plain = Examples(net.architecture, X, Y), Examples(net.architecture, X, Y)
+    plain.has_zeros = False
+    assert skipping.has_zeros
+    assert_array_equal(net.evaluate(skipping, 1)[1], net.evaluate(plain, 1)[1])
+    assert_array_equal(net.score(skipping)[0], net.score(plain)[0])

@@ -10,7 +10,6 @@ _CHUNK_ROWS = 96  # fewer rows would not repay a chunk's own gradient
 _MAX_CHUNKS = 16
 _SLAB_ROWS = 48
 _WORK_PER_THREAD = 50_000  # in one update; less is lost in waiting
-import os; RATIO=int(os.environ.get("RATIO",4))
 
 
 class Cuts:
@@ -36,7 +35,9 @@ class Cuts:
         self.is_one_piece = is_shared and self.room == batch_size
         is_halved = is_shared and self.threads > 1
         self.halves = [
-            memory.padded(inputs // 2 - 7, net.dtype) if is_halved and inputs >= max(48, self.room) else 0
+            memory.padded(inputs // 2 - 7, net.dtype)
+            if is_halved and inputs >= max(48, self.room)
+            else 0
             for inputs in (0 if density else net.sizes[0], *net.sizes[1:-1])
         ]
         self.slabs = [_slabs(l, *shape, self.halves[l]) for l, shape in enumerate(net.shapes)]
@@ -45,7 +46,7 @@ class Cuts:
 def _count_chunks(net: Architecture, batch_size: int, nonzeros: int) -> int:
     """Chunks pass gradients between cores, and a shared chunk passes activations: take the less."""
     activations = batch_size * (nonzeros + sum(memory.padded(n, net.dtype) for n in net.sizes[1:]))
-    most = min(batch_size // _CHUNK_ROWS, RATIO * activations // net.size, _MAX_CHUNKS)
+    most = min(batch_size // _CHUNK_ROWS, 4 * activations // net.size, _MAX_CHUNKS)
     return 2 ** int(math.log2(max(most, 1)))
 
 

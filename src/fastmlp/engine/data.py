@@ -1,5 +1,6 @@
 """Data, checked and in a form that the kernels can read in place."""
 
+import functools
 import sys
 from typing import Any, NoReturn
 
@@ -101,6 +102,15 @@ class Features:
             self.source.values = readable(X, net.dtype)
         if scaling is not None:
             self.source.scaling = readable(scaling.reshape(2, X.shape[1]), net.dtype)
+
+    @functools.cached_property
+    def has_zeros(self) -> bool:
+        """Whether a sample says that skipping zeros pays: several rows must be zero at once."""
+        scaling = vars(self.source).get("scaling")
+        if self.density or self.rows < 96 or (scaling is not None and scaling[0].any()):
+            return False
+        sample = self.X[:: self.rows // 24][:24].reshape(4, 6, -1)
+        return bool(sample.any(axis=1).mean() < 0.6)
 
     def _compress(self, X: Any, dtype: np.dtype[Any]) -> None:
         starts, columns = X.indptr.astype(np.int64, copy=False), X.indices

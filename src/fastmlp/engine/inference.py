@@ -101,6 +101,8 @@ class Predictor:
             pieces = -(-len(rows) // _ROOM)
             count = threads.count_for(len(rows) * row_cost // _WORK_PER_THREAD, pieces)
             query = self._take(count, features.density)
+            for reader in query.readers:
+                reader.work.layers[0].has_zeros = features.has_zeros
             own, query.chosen.source, query.first = query.chosen.source, features.source, top
             query.losses = np.zeros(pieces if scored else 0)
             finite = threads.run(self._kernel, (query, features.source.values, rows, layer), count)

@@ -12,7 +12,7 @@ from fastmlp.kernels.activations import ACTIVATIONS
 from fastmlp.kernels.crew import Seat
 from fastmlp.kernels.llvm.tiles import MAX_HEIGHT, MAX_WIDTH
 from fastmlp.kernels.losses import OUTPUTS
-from fastmlp.kernels.matmul import PANEL_BYTES, find_tiles
+from fastmlp.kernels.panels import DEPTH, PANEL_BYTES, find_tiles
 from fastmlp.kernels.sparse import Sparse
 from fastmlp.kernels.wishes import MOST_WISHES
 from fastmlp.kernels.workspace import Layer, Workspace
@@ -116,8 +116,13 @@ def make_room(work: Workspace, density: Density | None) -> None:
 
 def seat(dtype: np.dtype[Any]) -> Seat:
     """A thread's place, alone until a call puts it in a team."""
-    panel = memory.zeros(PANEL_BYTES // dtype.itemsize, dtype)
-    return Seat(size=1, tiles=_tiles(dtype), wishes=np.zeros((MOST_WISHES + 1, 2), np.int64), panel=panel)
+    return Seat(
+        size=1,
+        tiles=_tiles(dtype),
+        wishes=np.zeros((MOST_WISHES + 1, 2), np.int64),
+        panel=memory.zeros(PANEL_BYTES // dtype.itemsize, dtype),
+        steps=np.zeros(DEPTH // 64, np.int64),
+    )
 
 
 @functools.cache

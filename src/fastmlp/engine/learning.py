@@ -56,7 +56,9 @@ class Plan:
         self.net, self.optimiser, self.batch_size = net, state, batch_size
         self.is_sparse, self._manner = density is not None, manner or Manner()
         self._cuts = cuts = Cuts(net, batch_size, density)
-        self._pacer = Pacer(cuts.work, cuts.threads, cuts.chunks if cuts.chunks > 1 else threads.MAX_THREADS)
+        self._pacer = Pacer(
+            cuts.work, cuts.threads, cuts.chunks if cuts.chunks > 1 else threads.MAX_THREADS
+        )
         self._lesson = Lesson(
             chosen=Selection(),
             optimiser=state,
@@ -89,7 +91,7 @@ class Plan:
             count, batches = self._pacer.next_call()
             rows = order[first * size : (first + batches) * size]
             lesson.chosen.order, lesson.rows, self.optimiser.rates = rows, len(rows), rates[first:]
-            self._equip(count, examples.density)
+            self._equip(count, examples)
             started = time.perf_counter()
             threads.run(kernel, (lesson,), count)
             self._pacer.record(count, (time.perf_counter() - started) / len(rows))
@@ -101,7 +103,7 @@ class Plan:
         loss, penalty = sum(costs[: lesson.chunks]), sum(costs[lesson.chunks :])
         return (self._manner.loss_share * loss + penalty) / len(order)
 
-    def _equip(self, count: int, density: Density | None) -> None:
+    def _equip(self, count: int, examples: Examples) -> None:
         """See that so many threads have their tools."""
         lesson, dtype, is_shared = self._lesson, self.net.dtype, self._cuts.chunks == 1
         while len(lesson.learners) < count:
@@ -110,15 +112,20 @@ class Plan:
             learner = Learner(
                 team=team,
                 crew=team if is_shared else layout.seat(dtype),
-                work=lesson.learners[0].work if is_shared and lesson.learners else self._workspace(),
+                work=lesson.learners[0].work
+                if is_shared and lesson.learners
+                else self._workspace(),
                 slab=memory.zeros(largest, dtype),
             )
             lesson.learners = [*lesson.learners, learner]
-        for learner in lesson.learners if density else ():
-            layout.make_room(learner.work, density)
+        for learner in lesson.learners:
+            learner.work.layers[0].has_zeros = examples.has_zeros
+            layout.make_room(learner.work, examples.density)
 
     def _workspace(self) -> Workspace:
-        work = layout.workspace(self.net, self.optimiser.parameters, self._cuts.room, self.is_sparse)
+        work = layout.workspace(
+            self.net, self.optimiser.parameters, self._cuts.room, self.is_sparse
+        )
         work.dropout, work.input_dropout, work.smoothing, work.loss_ceiling, _ = self._manner
         for layer, half in zip(work.layers, self._cuts.halves, strict=True):
             if half:

@@ -45,7 +45,7 @@ def backward(seat: Seat, work: Workspace, m: int, key: int) -> None:
         layer, above = work.layers[l], work.layers[l + 1]
         rows, units = my_part(seat, work, l + 1, m)
         A, delta = layer.outputs[rows, units], layer.delta[rows, units]
-        matmul(seat, above.delta[rows], above.weights[1:].T[:, units], delta, False)
+        matmul(seat, above.delta[rows], above.weights[1:].T[:, units], delta, False, False)
         multiply_by_slope(work.activation, A, 1 - work.dropout, delta)
         drop(delta, work.dropout, key + l + 1, rows.start, units.start)
         meet(seat)
@@ -58,4 +58,4 @@ def gradient(seat: Seat, layer: Layer, m: int, first: int, dW: Matrix, accumulat
         sparse_matmul(layer.transposed_inputs, first, layer.delta, dW, accumulate)
     else:
         A = layer.inputs[:m, first : first + len(dW)]
-        matmul(seat, A.T, layer.delta[:m], dW, accumulate)
+        matmul(seat, A.T, layer.delta[:m], dW, accumulate, layer.has_zeros)

@@ -4,7 +4,16 @@ from fastmlp.kernels.compiler import inline, kernel, paragraph
 from fastmlp.kernels.crew import Seat
 from fastmlp.kernels.llvm.cpu import address_of, prefetch
 from fastmlp.kernels.llvm.structs import ByteMatrix, Floats, Integers, Matrix, ShortIntegers, Struct
-from fastmlp.kernels.llvm.vector import filled, lanes, load, load_bytes, store, total
+from fastmlp.kernels.llvm.vector import (
+    filled,
+    first_lanes,
+    lanes,
+    load,
+    load_bytes,
+    store,
+    total,
+    where,
+)
 from fastmlp.kernels.noise import chance, drop, mix
 from fastmlp.kernels.sparse import Sparse
 from fastmlp.kernels.wishes import MOST_WISHES, wish
@@ -39,12 +48,18 @@ def row_at(chosen: Selection, position: int) -> int:
 
 
 @kernel
-def load_features(chosen: Selection, first: int, rows: slice, units: slice, work: Workspace, key: int) -> bool:
+def load_features(
+    chosen: Selection, first: int, rows: slice, units: slice, work: Workspace, key: int
+) -> bool:
     """Fill a part of the batch that begins at position `first`. False if it is not all finite."""
     if work.layers[0].is_sparse:
         return _load_sparse(chosen, first, rows.stop, work, key)
     source = chosen.source
-    values, pixels, scaling = source.values[:, units], source.pixels[:, units], source.scaling[:, units]
+    values, pixels, scaling = (
+        source.values[:, units],
+        source.pixels[:, units],
+        source.scaling[:, units],
+    )
     X = work.layers[0].inputs[:, 1:][rows, units]
     first += rows.start
     zero_if_finite = filled(X, 0)
@@ -113,10 +128,12 @@ def load_targets(chosen: Selection, first: int, start: int, stop: int, work: Wor
     for i in range(start, stop):
         row = row_at(chosen, first + i)
         for unit in range(0, Y.shape[1], lanes(Y)):
-            y = filled(Y, 0) if len(classes) else load(targets, row, unit)
+            if len(classes):
+                before = where(first_lanes(Y, classes[row] - unit), filled(Y, 1), 0)
+                y = where(first_lanes(Y, classes[row] - unit + 1), 1 - before, 0)
+            else:
+                y = load(targets, row, unit)
             store(Y, i, unit, floor + rest * y)
-        if len(classes):
-            Y[i, classes[row]] = floor + rest
         work.row_weights[i] = weights[row] if len(weights) else 1
 
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -70,8 +71,20 @@ def _compile(function: Callable[..., Any], dtype: np.dtype[Any]) -> Callable[...
         for name, annotation in function.__annotations__.items()
         if name != "return"
     )
-    with event.install_listener("numba:compile", _NOTICE):
+    with event.install_listener("numba:compile", _NOTICE), _without_collection():
         return cast(Callable[..., Any], dispatcher.compile(signature))
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Numba makes millions of objects, and searching them for garbage takes a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @functools.cache

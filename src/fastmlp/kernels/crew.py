@@ -11,7 +11,7 @@ from fastmlp.kernels.llvm.cpu import (
     publish,
     set_float_mode,
 )
-from fastmlp.kernels.llvm.structs import Floats, IntegerMatrix, Struct
+from fastmlp.kernels.llvm.structs import Floats, IntegerMatrix, Integers, Struct
 
 # A wait spins, then offers its core to others, then sleeps: the thread awaited may have no core.
 _SPINS, _OFFERS = 1000, 2000
@@ -29,6 +29,7 @@ class Seat(Struct):
     tiles: IntegerMatrix
     wishes: IntegerMatrix  # see wishes.py
     panel: Floats  # scratch for `matmul`
+    steps: Integers  # likewise
 
 
 @inline

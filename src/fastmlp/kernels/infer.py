@@ -6,7 +6,7 @@ from fastmlp.kernels.compiler import Entry
 from fastmlp.kernels.crew import DISMISSED, Seat, begin, finish, share
 from fastmlp.kernels.llvm.structs import Doubles, IntegerMatrix, Matrix, Struct
 from fastmlp.kernels.losses import loss_and_delta, predictions, total_loss
-from fastmlp.kernels.matmul import copy
+from fastmlp.kernels.panels import copy
 from fastmlp.kernels.workspace import Workspace
 
 PREDICTIONS = -1

@@ -76,7 +76,9 @@ def _load(lesson: Lesson, me: Learner, first: int, m: int, following: int, key: 
         if crew.rank == 0:
             transpose(entrance.sparse_inputs, m, entrance.transposed_inputs)
         meet(crew)
-    wish_for_rows(crew, lesson.chosen, following + rows.start, min(following + rows.stop, lesson.rows), units)
+    wish_for_rows(
+        crew, lesson.chosen, following + rows.start, min(following + rows.stop, lesson.rows), units
+    )
     return is_finite
 
 

@@ -98,7 +98,9 @@ def _exponentials(Z: Matrix, E: Matrix, row: int) -> float:
 
 
 @paragraph
-def _softmax_cross_entropy(Z: Matrix, Y: Matrix, weights: Floats, ceiling: float, delta: Matrix, losses: Matrix) -> None:
+def _softmax_cross_entropy(
+    Z: Matrix, Y: Matrix, weights: Floats, ceiling: float, delta: Matrix, losses: Matrix
+) -> None:
     """-sum(y log h), with h = softmax(z). The delta is h - y when the targets sum to 1."""
     for row in range(len(Z)):
         losses[1, row] = _exponentials(Z, delta, row)

@@ -40,9 +40,9 @@ def weighted_sums(seat: Seat, work: Workspace, l: int, m: int) -> None:
         sparse_matmul(layer.sparse_inputs, rows.start, W, layer.outputs[rows], False)
     elif units.start == 0:
         stop = cut if layer.half else len(W)
-        matmul(seat, A[:, :stop], W[:stop], layer.outputs[rows], False)
+        matmul(seat, A[:, :stop], W[:stop], layer.outputs[rows], False, layer.has_zeros)
     if 0 < layer.half < units.stop:
-        matmul(seat, A[:, cut:], W[cut:], layer.second_half[rows], False)
+        matmul(seat, A[:, cut:], W[cut:], layer.second_half[rows], False, layer.has_zeros)
     meet(seat)
     if layer.half:
         rows, units = my_part(seat, work, l + 1, m)

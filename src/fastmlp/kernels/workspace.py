@@ -14,6 +14,7 @@ class Layer(Struct):
     start: int  # where the weights begin in the flat parameter vector
     half: int  # 0, or the inputs in the first of two halves; see sharing.py
     second_half: Matrix  # the other inputs' part of the outputs
+    has_zeros: bool  # so many among the inputs that skipping them pays
     is_sparse: bool  # then these two stand in for the inputs
     sparse_inputs: Sparse
     transposed_inputs: Sparse

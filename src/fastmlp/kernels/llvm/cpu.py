@@ -12,6 +12,7 @@ from fastmlp.kernels.llvm.structs import WORD
 from fastmlp.kernels.llvm.vector import INT
 
 VOID = ir.VoidType()
+NEAR, FAR = 3, 2  # the first and second level of cache
 FLUSH_SUBNORMALS = 0x8040  # x86's flush-to-zero and denormals-are-zero bits
 
 
@@ -63,11 +64,16 @@ def set_float_mode(e: Emitter, mode: Any) -> None:
         call(e.builder, "llvm.x86.sse.ldmxcsr", VOID, word)
 
 
+def prefetch_line(builder: Any, pointer: Any, cache: int) -> None:
+    """Emit a request to bring a line into the NEAR or the FAR cache."""
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    call(builder, "llvm.prefetch.p0", VOID, address, INT(0), INT(cache), INT(1))
+
+
 @primitive(types.void)
 def prefetch(e: Emitter, matrix: Any, row: Any, column: Any) -> None:
     """Start fetching the cache line that holds `matrix[row, column]`."""
-    address = e.builder.bitcast(e.element(0, matrix, row, column), cgutils.voidptr_t)
-    call(e.builder, "llvm.prefetch.p0", VOID, address, INT(0), INT(3), INT(1))
+    prefetch_line(e.builder, e.element(0, matrix, row, column), NEAR)
 
 
 @primitive(types.int64)

@@ -9,6 +9,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from fastmlp.kernels.llvm.structs import WORD
+from fastmlp.kernels.llvm.views import advance, open_view
 
 
 class Emitter:
@@ -20,11 +21,7 @@ class Emitter:
 
     def matrix(self, position: int, value: Any) -> tuple[Any, list[Any], list[Any]]:
         """The data pointer, shape and byte strides of the array argument at `position`."""
-        array = self.context.make_array(self.types[position])(self.context, self.builder, value)
-        shape, strides = (
-            cgutils.unpack_tuple(self.builder, x) for x in (array.shape, array.strides)
-        )
-        return array.data, shape, strides
+        return open_view(self.context, self.builder, self.types[position], value)
 
     def element(self, position: int, value: Any, row: Any, column: Any) -> Any:
         """The address of an element in a matrix whose rows are contiguous."""
@@ -91,9 +88,3 @@ def call(builder: Any, name: str, returns: Any, *arguments: Any, flags: Sequence
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, name)
     return builder.call(function, arguments, fastmath=flags)
-
-
-def advance(builder: Any, pointer: Any, offset: Any) -> Any:
-    """`pointer` moved by a number of bytes."""
-    moved = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [offset])
-    return builder.bitcast(moved, pointer.type)

@@ -27,6 +27,8 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
+from fastmlp.kernels.llvm.views import View, make_view, open_view
+
 WORD = ir.IntType(64)
 
 
@@ -102,23 +104,12 @@ def numba_type(annotation: Any, precision: types.Type) -> Any:
     """Numba's type for an annotation, in a kernel that works at the given precision."""
     if hasattr(annotation, "__metadata__"):
         dimensions, element = annotation.__metadata__[0]
-        return types.Array(element or precision, dimensions, "A")
+        return View(element or precision, dimensions)
     if get_origin(annotation) is list:
         return _ListType(numba_type(get_args(annotation)[0], precision))
     if issubclass(annotation, Struct):
         return _StructType(annotation, precision)
     return numba.float64 if annotation is float else numba.int64
-
-
-def make_array(context: Any, builder: Any, kind: Any, data: Any, shape: Any, strides: Any) -> Any:
-    """An array that borrows the memory at `data`."""
-    array = context.make_array(kind)(context, builder)
-    data = builder.bitcast(data, array.data.type)
-    size = kind.dtype.bitwidth // 8
-    context.populate_array(
-        array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
-    )
-    return array._getvalue()
 
 
 @register_model(_StructType)
@@ -152,11 +143,11 @@ def _word(builder: Any, pointer: Any, at: int, llvm_type: Any = WORD) -> Any:
 def _get(context: Any, builder: Any, kind: _StructType, pointer: Any, name: str) -> Any:
     at, annotation = kind.struct.layout[name]
     field = numba_type(annotation, kind.precision)
-    if not isinstance(field, types.Array):
+    if not isinstance(field, View):
         return builder.load(_word(builder, pointer, at, context.get_value_type(field)))
     data = builder.load(_word(builder, pointer, at, cgutils.voidptr_t))
     sizes = [builder.load(_word(builder, pointer, at + 1 + i)) for i in range(2 * field.ndim)]
-    return make_array(context, builder, field, data, sizes[: field.ndim], sizes[field.ndim :])
+    return make_view(context, builder, field, data, sizes[: field.ndim], sizes[field.ndim :])
 
 
 @lower_setattr_generic(_StructType)
@@ -165,10 +156,9 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
     at, annotation = kind.struct.layout[name]
     field = numba_type(annotation, kind.precision)
     values = [context.cast(builder, value, given, field)]
-    if isinstance(field, types.Array):
-        array = context.make_array(field)(context, builder, values[0])
-        shape, strides = (cgutils.unpack_tuple(builder, x) for x in (array.shape, array.strides))
-        values = [array.data, *shape, *strides]
+    if isinstance(field, View):
+        data, shape, strides = open_view(context, builder, field, values[0])
+        values = [data, *shape, *strides]
     for i, word in enumerate(values):
         builder.store(word, _word(builder, pointer, at + i, word.type))
 

@@ -5,22 +5,29 @@ while the whole depth is summed. Every element is summed in the same order whate
 in, so the way that a product is cut up cannot change it.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
 from fastmlp.kernels import host
-from fastmlp.kernels.llvm.primitives import Emitter, advance, call, primitive
-from fastmlp.kernels.llvm.structs import WORD, make_array
+from fastmlp.kernels.llvm.cpu import FAR, prefetch_line
+from fastmlp.kernels.llvm.primitives import Emitter, call, primitive
+from fastmlp.kernels.llvm.structs import WORD
 from fastmlp.kernels.llvm.vector import INT, VectorType, splat, store_some, suffix
+from fastmlp.kernels.llvm.views import View, advance, make_view
 
 MAX_WIDTH = 4 if host.REGISTERS == 32 else 3
 MAX_HEIGHT = 8  # each row of the left operand takes an address register
 # By width: the sums, one row of the right operand and one broadcast number must fit in registers.
 HEIGHTS = (0, *(min(MAX_HEIGHT, (host.REGISTERS - 1) // w - 1) for w in range(1, MAX_WIDTH + 1)))
 
-_TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 4 + [WORD] * 8)
+# In place of a height: the tiles that take the steps of their sum from a set of bits.
+SKIPPING, SKIPPING_HEIGHT = 0, HEIGHTS[MAX_WIDTH]
+
+_TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 5 + [WORD] * 8)
 
 
 def _take_wish(b: Any, wishes: Any) -> tuple[Any, Any]:
@@ -33,11 +40,38 @@ def _take_wish(b: Any, wishes: Any) -> tuple[Any, Any]:
     return b.select(has_any, b.inttoptr(address, cgutils.voidptr_t), wishes), span
 
 
+@contextlib.contextmanager
+def _counting(b: Any, count: Any) -> Iterator[Any]:
+    with cgutils.for_range(b, count) as loop:
+        yield loop.index
+
+
+@contextlib.contextmanager
+def _set_bits(b: Any, words: Any, count: Any) -> Iterator[Any]:
+    """A loop over the places of the bits that are set, among the first `count` in some words."""
+    bits = cgutils.alloca_once(b, WORD)
+    with cgutils.for_range_slice(b, WORD(0), count, WORD(64)) as (first, word):
+        b.store(b.load(b.gep(b.bitcast(words, WORD.as_pointer()), [word])), bits)
+        test, body, done = (b.append_basic_block() for _ in range(3))
+        b.branch(test)
+        b.position_at_end(test)
+        left = b.load(bits)
+        b.cbranch(b.icmp_unsigned("!=", left, WORD(0)), body, done)
+        b.position_at_end(body)
+        b.store(b.and_(left, b.sub(left, WORD(1))), bits)
+        yield b.add(first, b.cttz(left, cgutils.true_bit))
+        b.branch(test)
+        b.position_at_end(done)
+
+
 def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
     function = ir.Function(module, _TILE, f"tile_{kind.dtype}_{height}x{width}")
     function.linkage = "internal"
-    A, B, C, wishes, rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args
+    A, B, C, wishes, steps = function.args[:5]
+    rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args[5:]
+    skips, height = height == SKIPPING, height or SKIPPING_HEIGHT
     b, vector = ir.IRBuilder(function.append_basic_block()), kind.llvm
+    fused = f"llvm.fmuladd.{suffix(vector)}"
     sums = {(i, j): b.alloca(vector) for i in range(height) for j in range(width)}
 
     def at(row: Any, j: int) -> Any:
@@ -54,23 +88,17 @@ def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
                 b.store(b.load(at(out[i], j), align=1), slot)
         wanted, span = _take_wish(b, wishes) if width > 1 else (None, WORD(0))
         stride = b.lshr(b.mul(span, per_step), WORD(16))
-        with cgutils.for_range(b, depth) as k:
+        with _set_bits(b, steps, depth) if skips else _counting(b, depth) as k:
             if wanted:
-                ahead = advance(b, wanted, b.mul(k.index, stride))
-                call(b, "llvm.prefetch.p0", ir.VoidType(), ahead, INT(0), INT(2), INT(1))
-            right = [
-                b.load(at(advance(b, B, b.mul(k.index, b_step)), j), align=1) for j in range(width)
-            ]
+                prefetch_line(b, advance(b, wanted, b.mul(k, stride)), FAR)
+            right = [b.load(at(advance(b, B, b.mul(k, b_step)), j), align=1) for j in range(width)]
             for i in range(height):
                 number = b.bitcast(
-                    advance(b, left[i], b.mul(k.index, a_step)), vector.element.as_pointer()
+                    advance(b, left[i], b.mul(k, a_step)), vector.element.as_pointer()
                 )
                 a = splat(b, b.load(number), kind.lanes)
                 for j in range(width):
-                    product = call(
-                        b, f"llvm.fmuladd.{suffix(vector)}", vector, a, right[j], b.load(sums[i, j])
-                    )
-                    b.store(product, sums[i, j])
+                    b.store(call(b, fused, vector, a, right[j], b.load(sums[i, j])), sums[i, j])
         for (i, j), slot in sums.items():
             count = b.sub(columns, WORD(j * kind.lanes)) if j == width - 1 else WORD(kind.lanes)
             store_some(b, at(out[i], j), b.load(slot), count)
@@ -86,7 +114,7 @@ def define_tiles(e: Emitter, table: Any, like: Any) -> None:
     optimise again at each level of calls.
     """
     for width in range(1, MAX_WIDTH + 1):
-        for height in range(1, HEIGHTS[width] + 1):
+        for height in range(HEIGHTS[width] + 1):
             tile = _define_tile(e.builder.module, VectorType(e.types[1].dtype), height, width)
             e.builder.store(
                 e.builder.ptrtoint(tile, WORD), e.element(0, table, WORD(width), WORD(height))
@@ -94,7 +122,9 @@ def define_tiles(e: Emitter, table: Any, like: Any) -> None:
 
 
 @primitive(types.void)
-def run_tiles(e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any, wishes: Any) -> None:
+def run_tiles(
+    e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any, wishes: Any, steps: Any
+) -> None:
     """`C = A @ B` or `C += A @ B`, where C is one tile wide and a whole number of tiles high.
 
     Rows of B and C are read in whole vectors, so their memory must extend a vector past the end.
@@ -103,7 +133,10 @@ def run_tiles(e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any, wi
     (a, (_, depth), a_strides), (right, _, b_strides), (c, shape, c_strides) = (
         e.matrix(position, value) for position, value in enumerate((A, B, C), 1)
     )
-    pointers = [b.bitcast(pointer, cgutils.voidptr_t) for pointer in (a, right, c, e.matrix(5, wishes)[0])]
+    pointers = [
+        b.bitcast(pointer, cgutils.voidptr_t)
+        for pointer in (a, right, c, e.matrix(5, wishes)[0], e.matrix(6, steps)[0])
+    ]
     sizes = [*shape, depth, *a_strides, b_strides[0], c_strides[0], b.zext(accumulate, WORD)]
     b.call(b.inttoptr(tile, _TILE.as_pointer()), pointers + sizes)
 
@@ -133,10 +166,10 @@ def transpose_square(e: Emitter, source: Any, row: Any, column: Any, target: Any
         )
 
 
-@primitive(lambda flat, *_: types.Array(flat.dtype, 2, "A"))
+@primitive(lambda flat, *_: View(flat.dtype, 2))
 def as_matrix(e: Emitter, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
     """`flat[start : start + rows * columns].reshape(rows, columns)`, for a contiguous `flat`."""
     size = WORD(e.result.dtype.bitwidth // 8)
     data = e.builder.gep(e.matrix(0, flat)[0], [start])
     strides = [e.builder.mul(columns, size), size]
-    return make_array(e.context, e.builder, e.result, data, [rows, columns], strides)
+    return make_view(e.context, e.builder, e.result, data, [rows, columns], strides)

@@ -276,3 +276,10 @@ def uniform(e: Emitter, like: Any, counter: Any) -> Any:
         x = b.mul(b.xor(x, b.lshr(x, integers([shift] * n))), integers([factor] * n))
     top = b.sitofp(b.lshr(x, integers([8] * n)), e.result.llvm)
     return b.fmul(top, e.result.llvm([2.0**-24] * n))
+
+
+@primitive(types.int64)
+def nonzero_lanes(e: Emitter, x: Any) -> Any:
+    """A number whose bit i says that lane i is not zero."""
+    bits = e.builder.fcmp_unordered("!=", x, x.type(None))
+    return e.builder.zext(e.builder.bitcast(bits, ir.IntType(x.type.count)), WORD)
