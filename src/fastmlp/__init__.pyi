@@ -1,8 +1,12 @@
 from .digits.demo import run_demo as run_demo
 from .digits.exercise import load_digits as load_digits
 from .engine.threads import use_threads as use_threads
+from .errors import DataWarning as DataWarning
 from .errors import DivergenceError as DivergenceError
 from .errors import PoorFitWarning as PoorFitWarning
+from .estimators import Classifier as Classifier
+from .estimators import Regressor as Regressor
+from .training.recipe import Recipe as Recipe
 from .evaluation import evaluate as evaluate
 from .formats.dataset import read_data as read_data
 from .gradcheck.check import check_gradient as check_gradient

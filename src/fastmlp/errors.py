@@ -1,6 +1,6 @@
 """The errors that are the input's fault or the settings', not the program's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 
 class DivergenceError(ValueError):
@@ -32,3 +32,25 @@ def check_positive(what: str, value: float) -> None:
 
 class PoorFitWarning(UserWarning):
     """Training ended without an error, but the model is of little use."""
+
+
+class DataWarning(UserWarning):
+    """The data can be used, but is probably not what the user meant."""
+
+
+class CellError(ValueError):
+    """A value that cannot be used. A file's reader can restate the place as a line of the file."""
+
+    def __init__(self, problem: str, row: int, column: object) -> None:
+        super().__init__(problem, row, column)
+        self.problem, self.row, self.column = problem, row, column
+
+    def __str__(self) -> str:
+        return f"row {self.row} (counting from 0), column {self.column!r}: {self.problem}"
+
+
+def some(items: Iterable[object], most: int = 10) -> str:
+    """The first few items, for a message."""
+    shown = [text if len(text) <= 60 else text[:57] + "..." for text in map(repr, items)]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmlp.encoding.pictures import Picture
-from fastmlp.encoding.targets import some
+from fastmlp.errors import some
 from fastmlp.engine.data import check_finite
 from fastmlp.files import PathLike
 from fastmlp.formats.mat import read_matrices

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from fastmlp.encoding.targets import some
+from fastmlp.errors import some
 from fastmlp.engine.data import check_finite
 from fastmlp.formats.mat import read_matrices
 from fastmlp.model import Model

@@ -16,12 +16,11 @@ def warn_if_useless(mlp: Any, net: Network, examples: Examples, has_converged: b
     """Warn if the fit does not beat the best constant. Rarely does this need a forward pass."""
     baseline = 0.99 * _constant_loss(net, examples)
     outputs = net.sizes[-1] if net.output == "linear" else 1
-    if baseline <= 1e-12 or (mlp.loss_ * outputs < baseline / 2 and not mlp.early_stopping):
-        return
-    if net.score(examples)[1] < baseline:
+    if baseline <= 1e-12 or (mlp.loss_ * outputs < 0.9 * baseline and not mlp.early_stopping):
         return
     cause = likely_cause(mlp, examples)
-    if cause or has_converged:  # otherwise it was cut short, and a warning has said so
+    # A fit that was only cut short has had its warning.
+    if (cause or has_converged) and not net.score(examples)[1] < baseline:
         cause = cause or "The features may say nothing about y, or the learning rate may not suit."
         better = "Classifier" if is_classifier(mlp) else "Regressor"
         warnings.warn(
@@ -46,7 +45,7 @@ def _constant_loss(net: Network, examples: Examples) -> float:
 
 def likely_cause(mlp: Any, examples: Examples) -> str:
     """What about the data's scale or the settings would keep a network from learning, if anything."""
-    X = examples.X[:: max(1, examples.rows // 2000)]
+    X = examples.X[:: max(1, examples.rows // 300)]
     sizes = abs(X).max(axis=0)
     sizes = sizes.toarray().ravel() if is_sparse(X) else sizes
     column = int(sizes.argmax())

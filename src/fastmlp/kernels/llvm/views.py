@@ -15,9 +15,7 @@ class View(types.Array):
     def __init__(self, dtype: Any, ndim: int) -> None:
         super().__init__(dtype, ndim, "A", name=f"view_{dtype}_{ndim}")
 
-    def copy(
-        self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None
-    ) -> "View":
+    def copy(self, dtype: Any = None, ndim: Any = None, *_: Any, **__: Any) -> Any:
         return View(dtype or self.dtype, self.ndim if ndim is None else ndim)
 
 
@@ -66,7 +64,7 @@ def _index(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data, shape, strides = open_view(context, builder, kind, view)
     indices = [(index_kind, index)]
     if isinstance(index_kind, types.BaseTuple):
-        indices = list(zip(index_kind, cgutils.unpack_tuple(builder, index), strict=True))
+        indices = list(zip(signature.args[1], cgutils.unpack_tuple(builder, index), strict=True))
 
     def smaller(a: Any, b: Any) -> Any:
         return builder.select(builder.icmp_signed("<", a, b), a, b)
