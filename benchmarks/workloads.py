@@ -1,7 +1,15 @@
-"""Synthetic data, and the shapes of network that the benchmarks share."""
+"""The data and the shapes of network that the benchmarks share."""
+
+import gzip
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+
+from timing import DATA
+
+MNIST = DATA / "mnist"
+FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
 
 # Layer sizes, batch size, rows and epochs.
 SHAPES = [
@@ -31,3 +39,12 @@ def sparse_text(rows=10_000, columns=100_000, words=100, seed=0):
     X = sparse.csr_matrix((np.full(rows * words, 0.1, np.float32), used, starts), (rows, columns))
     X.sum_duplicates()
     return X, (X @ random.standard_normal((columns, 20))).argmax(axis=1)
+
+
+def images(folder, split):
+    """Bytes and labels from MNIST's files, or Fashion-MNIST's. The split is "train" or "t10k"."""
+    X, y = (
+        np.frombuffer(gzip.decompress((folder / f"{split}-{kind}-ubyte.gz").read_bytes()), np.uint8)
+        for kind in ("images-idx3", "labels-idx1")
+    )
+    return X[16:].reshape(-1, 784), y[8:]

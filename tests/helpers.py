@@ -7,6 +7,8 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from fastmlp.cli import main
@@ -60,3 +62,23 @@ def python(code, cwd=None, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def passengers(rows=600, seed=0):
+    """A made-up frame with every kind of column, and labels that depend on most of them."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "PassengerId": np.arange(rows) + 1000 * seed,
+            "name": [f"Passenger {seed} {row}" for row in range(rows)],
+            "sex": random.choice(["male", "female"], rows),
+            "age": np.where(random.random(rows) < 0.2, np.nan, random.integers(1, 80, rows)),
+            "fare": random.lognormal(3, 0.7, rows).round(2),
+            "port": random.choice(["Cork", "Köln", "Le Havre"], rows),
+            "alone": random.random(rows) < 0.5,
+            "booked": pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+            "year": 2024,
+        }
+    )
+    luck = 2.0 * (X.sex == "female") + 2 * (X.age < 18) + np.log(X.fare) - X.alone + 2 * (X.booked.dt.day_of_week > 4)
+    return X, np.where(luck > 4.4, "saved", "lost")

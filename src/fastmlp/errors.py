@@ -38,6 +38,10 @@ class DataWarning(UserWarning):
     """The data can be used, but is probably not what the user meant."""
 
 
+class WidthError(ValueError):
+    """Data without column names has another number of columns than the model was trained on."""
+
+
 class CellError(ValueError):
     """A value that cannot be used. A file's reader can restate the place as a line of the file."""
 

@@ -1,17 +1,24 @@
 """What predicts: an encoder, networks and a target, together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from fastmlp.encoding.matrix import MatrixEncoder
+from fastmlp.encoding.encoders import Encoder, MatrixEncoder, encode
 from fastmlp.encoding.pictures import Picture
-from fastmlp.encoding.targets import Classes
-from fastmlp.engine.data import Examples
+from fastmlp.encoding.table import Table
+from fastmlp.encoding.targets import Classes, Numbers, Target
+from fastmlp.engine.data import Examples, is_sparse
+from fastmlp.engine.inference import in_blocks
 from fastmlp.files import PathLike
+from fastmlp.kernels.infer import PREDICTIONS
 from fastmlp.network import Network
+
+if TYPE_CHECKING:
+    from fastmlp.training.history import History
 
 
 @dataclass(eq=False)
@@ -23,21 +30,19 @@ class Model:
         networks: One, or an ensemble whose outputs are averaged.
         target: Turns outputs into the user's labels or numbers.
         picture: The inputs' shape and pixel order, if they are pictures.
-        training: How it was trained, as plain data.
+        training: How it was trained, as plain data: its "recipe" and "histories".
     """
 
-    encoder: MatrixEncoder
+    encoder: Encoder
     networks: list[Network]
-    target: Classes
+    target: Target
     picture: Picture | None = None
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for net in self.networks:
-            if net.sizes[0] != self.encoder.width or max(net.sizes[-1], 2) != len(
-                self.target.labels
-            ):
-                raise ValueError(f"{net} does not fit the model's inputs and labels")
+            if net.sizes[0] != self.encoder.width or not self.target.takes(net.sizes[-1]):
+                raise ValueError(f"{net} does not fit the model's inputs and targets")
         if self.picture:
             self.picture.check(self.encoder.width)
 
@@ -53,34 +58,71 @@ class Model:
         target = Classes.of(labels, {"10": "0"} if outputs == 10 else None)
         return cls(MatrixEncoder(net.sizes[0]), [net], target, Picture.square(net.sizes[0], "F"))
 
-    def outputs(self, X: Any) -> NDArray[Any]:
-        """The networks' mean output for each row."""
-        inputs = self.encoder.encode(X)
-        outputs = [net.predictor(inputs, scaling=self.encoder.scaling) for net in self.networks]
-        return np.mean(outputs, axis=0)
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The columns that the model ignores, each with the reason."""
+        return self.encoder.left_out
+
+    @property
+    def histories(self) -> list["History"]:
+        """How each network's training went."""
+        from fastmlp.training.history import History
+
+        return [History(**fields) for fields in self.training.get("histories", ())]
+
+    def _map(
+        self, X: Any, layer: int, combine: Callable[[list[NDArray[Any]]], NDArray[Any]], warn: bool = True
+    ) -> NDArray[Any]:
+        """Run a block of rows at a time through every network, so that memory stays small."""
+        table, scaling = Table(X), self.encoder.scaling
+        block = self.encoder.blocks(table, warn)
+        stays_sparse = is_sparse(table.array) and (scaling is None or not scaling[0].any())
+        inputs = table.array.nnz // max(table.rows, 1) if stays_sparse else self.encoder.width
+        outputs = sum(net.sizes[1:][layer] for net in self.networks)
+
+        def run(rows: slice) -> NDArray[Any]:
+            part = block(rows)
+            return combine([net.predictor(part, layer, scaling, offset=rows.start) for net in self.networks])
+
+        return in_blocks(table.rows, 4 * inputs + 16 * outputs, run)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """A label for each row."""
-        return self.target.decode(self.outputs(X))
+        """A label or number for each row, or a column for each of several targets."""
+        return self._map(X, PREDICTIONS, lambda H: self.target.decode(_mean(H)))
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """A probability for each row and class. Independent outputs are scaled to sum to 1."""
-        scores = np.maximum(self.target.scores(self.outputs(X)), 1e-30)
-        return scores / scores.sum(axis=1, keepdims=True)
+        """A probability for each row and class."""
+        if isinstance(self.target, Numbers):
+            raise ValueError("a regression model gives no probabilities")
+        return self.values(X)
 
-    def examples(self, X: Any, y: ArrayLike) -> Examples:
-        """Labelled rows, as the engine takes them."""
-        net = self.networks[0].architecture
-        targets = self.target.for_network(y, net.sizes[-1])
-        return Examples(net, self.encoder.encode(X), **targets, scaling=self.encoder.scaling)
+    def values(self, X: Any, warn: bool = True) -> NDArray[Any]:
+        """A matrix of probabilities, or for regression of numbers."""
+        return self._map(X, PREDICTIONS, lambda H: self.target.values(_mean(H)), warn)
 
-    def cost(self, X: Any, y: ArrayLike, lam: float = 0.0) -> float:
-        """The exercise's J on these rows: the mean loss plus lam / (2 m) * sum(weights**2)."""
-        examples = self.examples(X, y)
-        return float(np.mean([net.score(examples, lam)[1] for net in self.networks]))
+    def hidden(self, X: Any, layer: int = -1) -> NDArray[Any]:
+        """A hidden layer's activations, as features. An ensemble's networks stand side by side."""
+        return self._map(X, self.networks[0].hidden_layer(layer), np.hstack)
+
+    def examples(self, X: Any, truth: NDArray[Any], weights: Any = None, warn: bool = True) -> Examples:
+        """Rows and their `target.truth`, as the engine takes them."""
+        net, inputs = self.networks[0].architecture, encode(self.encoder, Table(X), warn)
+        if inputs.shape[0] != len(truth):
+            raise ValueError(f"X has {inputs.shape[0]:,} rows, and y has {len(truth):,}")
+        targets = self.target.for_network(truth, net.sizes[-1])
+        return Examples(net, inputs, **targets, weights=weights, scaling=self.encoder.scaling)
+
+    def score(self, examples: Examples, lam: float = 0.0) -> tuple[NDArray[Any], float]:
+        """The `values` for examples, and the networks' mean cost on them."""
+        outputs, costs = zip(*(net.score(examples, lam) for net in self.networks), strict=True)
+        return self.target.values(_mean(outputs)), float(np.mean(costs))
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `fastmlp.load` reads."""
         from fastmlp.modelfile import save
 
         save(self, path)
+
+
+def _mean(outputs: Any) -> NDArray[Any]:
+    return outputs[0] if len(outputs) == 1 else sum(outputs[1:], outputs[0]) / len(outputs)

@@ -13,16 +13,18 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fastmlp.encoding.matrix import MatrixEncoder
+from fastmlp.encoding.columns import Category, Date, Number
+from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
 from fastmlp.encoding.pictures import Picture
-from fastmlp.encoding.targets import Classes
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers
 from fastmlp.files import PathLike, atomic_write
 from fastmlp.model import Model
 from fastmlp.network import Network
 
 VERSION = 1
 _KEY = "fastmlp"
-_CLASSES = {cls.__name__: cls for cls in (Model, MatrixEncoder, Classes, Picture)}
+_PARTS = Number, Category, Date, Classes, Multilabel, Numbers, Picture
+_CLASSES = {cls.__name__: cls for cls in (Model, MatrixEncoder, TableEncoder, *_PARTS)}
 
 
 def save(model: Model, path: PathLike) -> None:

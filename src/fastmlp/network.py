@@ -171,10 +171,14 @@ class Network:
 
     def hidden(self, X: ArrayLike, layer: int = -1) -> NDArray[Any]:
         """The activations of a hidden layer: 0 is the first and -1 the last."""
+        return self.predictor(X, self.hidden_layer(layer))
+
+    def hidden_layer(self, layer: int) -> int:
+        """A hidden layer's number from 0, given one that may count from the end."""
         count = len(self.sizes) - 2
         if not -count <= layer < count:
             raise ValueError(f"there is no hidden layer {layer}: the network has {count}")
-        return self.predictor(X, layer % count)
+        return layer % count
 
     def cost_and_gradient(
         self,

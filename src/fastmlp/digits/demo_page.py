@@ -71,7 +71,7 @@ def write_demo_page(
                 "when it names a digit, recall is how many of that digit it finds, and F1 combines them."
             ],
             [(plot_confusion(main.held_out), "Held-out digits. Mistakes lie off the diagonal.")],
-            main.held_out.class_table(),
+            main.held_out.table(),
         ),
         Section(
             "Its worst mistakes",

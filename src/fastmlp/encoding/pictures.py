@@ -31,10 +31,11 @@ class Picture:
         side = math.isqrt(pixels)
         return cls(side, side, order) if side * side == pixels and side >= _SMALLEST_SIDE else None
 
-    def check(self, columns: int) -> None:
-        """Raise unless rows of this length are such pictures."""
+    def check(self, columns: int) -> Self:
+        """This layout, or an error if rows of this length are not such pictures."""
         if columns != self.height * self.width:
             raise ValueError(f"{columns} columns cannot be a picture of {self.height}x{self.width}")
+        return self
 
     def upright(self, rows: ArrayLike) -> NDArray[Any]:
         """Rows of pixels as an array of (height, width) images."""
@@ -48,3 +49,14 @@ class Picture:
         """The reverse of `upright`."""
         images = images if self.order == "C" else images.transpose(0, 2, 1)
         return images.reshape(len(images), self.height * self.width)
+
+
+def looks_like_pixels(X: NDArray[Any]) -> bool:
+    """Whether most columns span much the same range, and neighbours move together."""
+    X = X.astype(np.float64)
+    ranges = np.ptp(X, axis=0)
+    if not np.isfinite(ranges).all() or not ranges.any():
+        return False
+    X -= X.mean(axis=0)
+    are_alike = np.median(ranges[ranges > 0]) >= ranges.max() / 3
+    return bool(are_alike and (X[:, 1:] * X[:, :-1]).sum() > 0.15 * (X * X).sum())

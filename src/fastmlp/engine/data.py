@@ -147,7 +147,7 @@ class Examples(Features):
         scaling: NDArray[Any] | None = None,
     ) -> None:
         super().__init__(net, X, scaling)
-        self._made_for, rows = (net.sizes[0], net.sizes[-1], net.dtype), self.rows
+        self._net, rows = net, self.rows
         if rows == 0:
             raise ValueError("X has no rows")
         if classes is None:
@@ -161,14 +161,30 @@ class Examples(Features):
         if self.weights is not None:
             self.source.row_weights = readable(self.weights, net.dtype)
 
+    def subset(self, rows: NDArray[np.int64]) -> "Examples":
+        """A copy of some rows."""
+        net, X, *labels, scaling = self.__reduce__()[1]
+        return _examples(net, X[rows], *(None if a is None else a[rows] for a in labels), scaling)
+
+    def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
+        held = vars(self.source)
+        labels = held.get("targets"), held.get("classes"), self.weights
+        return _examples, (self._net, self.X, *labels, held.get("scaling"))
+
     def check_fits(self, net: Architecture) -> None:
         """Raise unless a network can take these examples."""
-        if self._made_for != (net.sizes[0], net.sizes[-1], net.dtype):
+        mine = self._net
+        if (mine.sizes[0], mine.sizes[-1], mine.dtype) != (net.sizes[0], net.sizes[-1], net.dtype):
             raise ValueError("the examples were prepared for another shape of network")
 
     def weight_of(self, rows: NDArray[np.int64]) -> float:
         """The summed weight of some rows."""
         return len(rows) if self.weights is None else float(self.weights[rows].sum())
+
+
+def _examples(net: Architecture, X: Any, *rest: Any) -> Examples:
+    Y, classes, weights, scaling = rest
+    return Examples(net, X, Y, classes=classes, weights=weights, scaling=scaling)
 
 
 def _check_targets(net: Architecture, given: Any, rows: int) -> NDArray[Any]:

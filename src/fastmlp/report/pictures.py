@@ -36,7 +36,7 @@ def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
     """The wrongly read pictures that the model was surest of, each captioned true → predicted."""
     if model.picture is None:
         raise ValueError("the model's inputs are not pictures")
-    P, truth = model.predict_proba(X), model.target.indices(y)
+    P, truth = model.predict_proba(X), model.target.truth(y)
     wrong = np.flatnonzero(P.argmax(axis=1) != truth)
     worst = wrong[np.argsort(-P[wrong].max(axis=1), kind="stable")[:most]]
     if not len(worst):

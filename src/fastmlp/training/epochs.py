@@ -20,17 +20,9 @@ Feed: TypeAlias = Callable[[int], Iterable[tuple[Examples, NDArray[np.int64]]]]
 Schedule: TypeAlias = Callable[[int, int], Any]
 
 
-def shuffled(examples: Examples, seed: int) -> Feed:
-    """All the rows, in an order that depends only on the seed and the epoch."""
-    return lambda epoch: [
-        (examples, np.random.default_rng([seed, epoch]).permutation(examples.rows))
-    ]
-
-
-def in_order(examples: Examples) -> Feed:
-    """All the rows, as they are."""
-    order = np.arange(examples.rows)
-    return lambda epoch: [(examples, order)]
+def shuffled(examples: Examples, rows: NDArray[np.int64], seed: int) -> Feed:
+    """These rows, in an order that depends only on the seed and the epoch."""
+    return lambda epoch: [(examples, np.random.default_rng([seed, epoch]).permutation(rows))]
 
 
 class Trainer:

@@ -12,7 +12,7 @@ from fastmlp.errors import DivergenceError
 from fastmlp.network import Network
 from fastmlp.training.history import History, Watcher, should_stop
 
-METHODS = {"lbfgs": "L-BFGS-B", "cg": "CG", "tnc": "TNC"}
+_METHODS = {"lbfgs": "L-BFGS-B", "cg": "CG", "tnc": "TNC"}
 
 
 class _Stopped(Exception):
@@ -69,7 +69,7 @@ def minimise(
             result = minimize(
                 objective,
                 accepted.copy(),
-                method=METHODS[solver],
+                method=_METHODS[solver],
                 jac=True,
                 callback=after_iteration,
                 options={"gtol": tolerance, **limits[solver]},

@@ -15,6 +15,10 @@ class History:
         stop_reason: Why training ended, in words.
         converged: Whether it ended because it had stopped improving.
         evaluations: Passes over the data, which for a SciPy solver can exceed the epochs.
+        validation_costs: The loss on the validation rows after each epoch, if there are any.
+        validation_scores: The stopping metric on them, whose name is `metric`.
+        best_epoch: The epoch (from 1) whose weights were kept, if they were chosen by validation.
+        progress: The share of an estimator's planned epochs that is done, over all its networks.
     """
 
     solver: str
@@ -23,6 +27,11 @@ class History:
     converged: bool = False
     evaluations: int = 0
     seconds: float = 0.0
+    validation_costs: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
+    metric: str = ""
+    best_epoch: int | None = None
+    progress: float = 0.0
 
     @property
     def epochs(self) -> int:

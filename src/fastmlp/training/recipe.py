@@ -1,18 +1,100 @@
 """How to train, as plain data."""
 
-from dataclasses import dataclass
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastmlp.errors import check_choice, check_positive, check_range, some
+from fastmlp.training.schedules import SCHEDULES
+
+FULL_BATCH = ("lbfgs", "cg", "tnc")
+# Each stepping solver's update rule, and its usual step size, momentum and second decay rate.
+STEPPING = {
+    "gd": ("momentum", 1.0, 0.0, 0.0),
+    "sgd": ("momentum", 0.1, 0.9, 0.0),
+    "adam": ("adam", 0.003, 0.9, 0.999),
+    "rmsprop": ("rmsprop", 0.003, 0.0, 0.9),
+}
+SOLVERS = (*FULL_BATCH, *STEPPING)
+LOSSES = {
+    "squared_error": "linear",
+    "absolute_error": "absolute",
+    "huber": "huber",
+    "quantile": "quantile",
+    "poisson": "poisson",
+}
+_STEPS = "batch_size learning_rate momentum schedule weight_decay dropout input_dropout label_smoothing"
+_UNUSED = dict.fromkeys(FULL_BATCH, _STEPS.split()) | {"gd": ["batch_size"], "rmsprop": ["momentum"]}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Every setting of a training run. The defaults are the classic exercise's."""
+    """Every setting of a training run; docs/estimators.md explains each.
+
+    The defaults are the classic exercise's. A step size, batch size, momentum or beta2 of None is
+    the solver's usual one.
+    """
 
     hidden: tuple[int, ...] = (25,)
     activation: str = "sigmoid"
     output: str = "sigmoid"
+    loss_setting: float | None = None
     solver: str = "lbfgs"
-    lam: float = 1.0
-    learning_rate: float | None = None
     epochs: int = 200
+    lam: float = 1.0
+    tolerance: float = 1e-6
     batch_size: int | None = None
+    learning_rate: float | None = None
+    momentum: float | None = None
+    beta2: float | None = None
+    schedule: str = "constant"
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    label_smoothing: float = 0.0
+    ensemble: int = 1
+    validation_fraction: float = 0.0
+    metric: str = "loss"
+    patience: int | None = None
+    calibrate: bool = False
+    bins: int = 0
+    steps: int = 0
+    init_scale: float = 1.0
     dtype: str = "float64"
+
+    def __post_init__(self) -> None:
+        hidden: Any = self.hidden if np.iterable(self.hidden) else [self.hidden]
+        object.__setattr__(self, "hidden", tuple(map(operator.index, hidden)))
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("schedule", self.schedule, SCHEDULES)
+        for name in ("epochs", "batch_size", "ensemble", "patience"):
+            if getattr(self, name) is not None:
+                check_range(name, operator.index(getattr(self, name)), 1)
+        for name in ("momentum", "beta2", "dropout", "input_dropout", "label_smoothing", "validation_fraction"):
+            check_range(name, getattr(self, name) or 0, 0, 1)
+        for name in ("lam", "tolerance", "weight_decay", "bins", "steps"):
+            check_range("lambda" if name == "lam" else name, getattr(self, name), 0)
+        if self.learning_rate is not None:
+            check_positive("the learning rate (step size)", self.learning_rate)
+        for name in _UNUSED.get(self.solver, ()):
+            if getattr(self, name) != getattr(Recipe, name):
+                raise ValueError(f"the solver {self.solver} has no {name}; adam has")
+
+    def but(self, settings: Mapping[str, Any]) -> Self:
+        """This recipe with some settings changed. None leaves a setting as it is."""
+        if unknown := set(settings) - {field.name for field in fields(self)}:
+            raise ValueError(f"a recipe has no setting {some(sorted(unknown))}")
+        return replace(self, **{name: value for name, value in settings.items() if value is not None})
+
+
+def loss_settings(loss: str | None, quantile: float | None) -> dict[str, Any]:
+    """A regression loss as fields of a recipe. A quantile alone implies its loss."""
+    if quantile is not None and loss not in (None, "quantile"):
+        raise ValueError(f"a quantile needs the loss 'quantile', not {loss!r}")
+    loss = "quantile" if quantile is not None else loss
+    if loss is not None:
+        check_choice("loss", loss, LOSSES)
+    return {"output": loss and LOSSES[loss], "loss_setting": quantile}

@@ -1,31 +1,23 @@
-"""`train`: one network, one solver, and the exercise's cost."""
+"""Training one network: `train` for users, and `follow` for anything that has a recipe."""
 
-import operator
-
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from fastmlp.engine.data import Examples
+from fastmlp.engine.learning import Manner
 from fastmlp.engine.threads import use_threads
-from fastmlp.errors import check_choice, check_positive, check_range
 from fastmlp.network import Network
 from fastmlp.training import fullbatch
-from fastmlp.training.epochs import Trainer, in_order, shuffled
+from fastmlp.training.epochs import Trainer, shuffled
 from fastmlp.training.history import History, Watcher
-
-# Each stepping solver's update rule, default step size and second decay rate.
-_STEPPING = {
-    "gd": ("momentum", 1.0, 0.0),
-    "sgd": ("momentum", 0.1, 0.0),
-    "adam": ("adam", 0.003, 0.999),
-    "rmsprop": ("rmsprop", 0.003, 0.9),
-}
-SOLVERS = (*fullbatch.METHODS, *_STEPPING)
+from fastmlp.training.recipe import FULL_BATCH, STEPPING, Recipe
+from fastmlp.training.schedules import schedule
 
 
 def train(
     net: Network,
-    X: ArrayLike | Examples,
-    Y: ArrayLike | None = None,
+    X: ArrayLike,
+    Y: ArrayLike,
     solver: str = "lbfgs",
     lam: float = 0.0,
     *,
@@ -56,35 +48,45 @@ def train(
     Raises:
         DivergenceError: The cost became infinite or NaN. The network is left as it was given.
     """
-    check_choice("solver", solver, SOLVERS)
-    check_range("lambda", lam, 0)
-    check_range("epochs", operator.index(epochs), 1)
-    unused = {
-        "step size": step_size is not None and solver in fullbatch.METHODS,
-        "batch size": batch_size is not None and solver in (*fullbatch.METHODS, "gd"),
-        "momentum": momentum is not None and solver in (*fullbatch.METHODS, "rmsprop"),
-    }
-    if any(unused.values()):
-        raise ValueError(f"the solver {solver} has no {max(unused, key=unused.__getitem__)}")
-    examples = X if isinstance(X, Examples) else Examples(net.architecture, X, Y)
-    watchers, given = [callback] if callback else [], net.parameters.copy()
-    with use_threads(threads):
-        if solver in fullbatch.METHODS:
-            return fullbatch.minimise(net, examples, solver, lam, epochs, tolerance, watchers)
+    recipe = Recipe(
+        solver=solver,
+        lam=lam,
+        epochs=epochs,
+        learning_rate=step_size,
+        batch_size=batch_size,
+        momentum=momentum,
+        tolerance=tolerance,
+    )
+    examples, given = Examples(net.architecture, X, Y), net.parameters.copy()
+    try:
+        with use_threads(threads):
+            return follow(recipe, net, examples, np.arange(examples.rows), seed, [callback] if callback else [])
+    except ValueError:
+        net.parameters = given
+        raise
 
-        rule, rate, beta2 = _STEPPING[solver]
-        rate = rate if step_size is None else step_size
-        batch_size = examples.rows if solver == "gd" else 200 if batch_size is None else batch_size
-        momentum = (0.0 if solver == "gd" else 0.9) if momentum is None else momentum
-        check_positive("the step size", rate)
-        check_range("the batch size", operator.index(batch_size), 1)
-        check_range("momentum", momentum, 0, 1)
-        penalty = lam / examples.total_weight
-        trainer = Trainer(net, rule, beta1=momentum, beta2=beta2, epsilon=1e-8, penalty=penalty)
-        feed = in_order(examples) if solver == "gd" else shuffled(examples, seed)
-        batch_size = min(batch_size, examples.rows)
-        try:
-            return trainer.run(History(solver), feed, batch_size, lambda *_: rate, epochs, watchers)
-        except ValueError:
-            net.parameters = given
-            raise
+
+def follow(
+    recipe: Recipe, net: Network, examples: Examples, rows: NDArray[np.int64], seed: int, watchers: list[Watcher]
+) -> History:
+    """Train a network on some rows of the examples, with a recipe's solver and settings."""
+    if recipe.solver in FULL_BATCH:
+        part = examples if len(rows) == examples.rows else examples.subset(rows)
+        return fullbatch.minimise(net, part, recipe.solver, recipe.lam, recipe.epochs, recipe.tolerance, watchers)
+    rule, rate, beta1, beta2 = STEPPING[recipe.solver]
+    trainer = Trainer(
+        net,
+        rule,
+        Manner(recipe.dropout, recipe.input_dropout, recipe.label_smoothing),
+        beta1=beta1 if recipe.momentum is None else recipe.momentum,
+        beta2=beta2 if recipe.beta2 is None else recipe.beta2,
+        epsilon=1e-8,
+        penalty=recipe.lam / examples.weight_of(rows),
+        decay=recipe.weight_decay,
+        seed=seed,
+    )
+    batch_size = len(rows) if recipe.solver == "gd" else min(recipe.batch_size or 200, len(rows))
+    feed = shuffled(examples, rows, seed) if recipe.solver != "gd" else lambda _: [(examples, rows)]
+    steps = recipe.epochs * -(-len(rows) // batch_size)
+    rates = schedule(recipe.schedule, recipe.learning_rate or rate, steps)
+    return trainer.run(History(recipe.solver), feed, batch_size, rates, recipe.epochs, watchers)

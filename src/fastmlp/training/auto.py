@@ -1,0 +1,92 @@
+"""The recipe for data of a given size and kind. benchmarks/ablation.py is the evidence for it."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from fastmlp.encoding.encoders import Encoder, TableEncoder
+from fastmlp.encoding.targets import Classes, Numbers, Target
+from fastmlp.training.recipe import FULL_BATCH, Recipe
+
+BINS = 16
+_FOR_ANY_SOLVER = ("hidden", "activation", "output", "dtype", "bins", "steps", "ensemble", "validation_fraction")
+
+
+def choose(encoder: Encoder, target: Target, rows: int, settings: Mapping[str, Any]) -> Recipe:
+    """The automatic recipe, overridden by the user's settings. Those that are None are not given."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    is_numbers, is_classes = isinstance(target, Numbers), isinstance(target, Classes)
+    chosen: dict[str, Any] = {
+        "activation": "relu",
+        "output": "linear" if is_numbers else "softmax" if is_classes else "sigmoid",
+        "solver": "adam",
+        "dtype": "float32",
+        "lam": 0.0,
+        "schedule": "linear",
+        "beta2": 0.95,
+        "label_smoothing": 0.1 if is_classes else 0.0,
+        "calibrate": not is_numbers,
+    }
+    if isinstance(encoder, TableEncoder):
+        chosen |= _for_table(rows, is_numbers)
+    elif encoder.scaling is not None and encoder.scaling[0].any():
+        chosen |= _for_pixels(rows, is_numbers, given)
+    else:
+        chosen |= _for_sparse(rows)
+    if (solver := given.get("solver", "adam")) != "adam":
+        # The step size and the noise were chosen for Adam. Other solvers get the plain penalty.
+        kept = (*_FOR_ANY_SOLVER, *(() if solver in (*FULL_BATCH, "gd") else ("epochs", "batch_size", "schedule")))
+        chosen = {name: value for name, value in chosen.items() if name in kept}
+    return Recipe().but(chosen | given)
+
+
+def _between(low: float, value: float, high: float) -> int:
+    return round(min(max(value, low), high))
+
+
+def _validation(rows: int, most: int) -> float:
+    """A fifth of the rows, up to a limit. A fifth of very few would say nothing."""
+    return min(0.2, most / rows) if rows >= 40 else 0.0
+
+
+def _for_table(rows: int, is_numbers: bool) -> dict[str, Any]:
+    return {
+        "hidden": (128, 128) if is_numbers else (128, 128, 128),
+        "bins": BINS,
+        "steps": 15,
+        "epochs": _between(4, 100 * (rows / 5000) ** -0.33 * min(1, 100_000 / rows) ** 0.4, 100),
+        "batch_size": 2 ** _between(5, math.log2(rows / 16), 8),
+        "learning_rate": 0.01 if is_numbers else 0.02,
+        "dropout": 0.05,
+        "weight_decay": 0.1,
+        "ensemble": 6 if rows <= 100_000 else 2,
+        "validation_fraction": _validation(rows, 20_000) / 1.2,
+    }
+
+
+def _for_pixels(rows: int, is_numbers: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+    epochs = given.get("epochs") or _between(4, 18 * (rows / 60_000) ** -0.5, 60)
+    is_small, is_brief = rows < 10_000, epochs <= 5 and rows < 500_000
+    return {
+        "hidden": (256, 256),
+        "epochs": epochs,
+        "batch_size": 2 ** _between(5, math.log2(rows / 32), 7 if is_brief else 8),
+        "learning_rate": 0.02 if is_brief else 0.003,
+        "input_dropout": 0.0 if is_brief or is_numbers else 0.1,
+        "weight_decay": 0.05 if is_brief else 0.2,
+        "ensemble": 2 if is_small else 1,
+        "validation_fraction": _validation(rows, 600) / (2 if rows < 3000 else 1),
+    }
+
+
+def _for_sparse(rows: int) -> dict[str, Any]:
+    return {
+        "hidden": (64,),
+        "epochs": _between(4, 10 * (rows / 10_000) ** -0.5, 40),
+        "batch_size": 2 ** _between(5, math.log2(rows / 32), 9),
+        "learning_rate": 0.005,
+        "dropout": 0.2,
+        "input_dropout": 0.1,
+        "weight_decay": 0.05,
+        "validation_fraction": _validation(rows, 4000) / 2,
+    }

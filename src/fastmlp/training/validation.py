@@ -1,0 +1,72 @@
+"""Watching rows that a network does not train on: its curves, its best epoch, its confidence."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlp import metrics
+from fastmlp.encoding.targets import Numbers, Target
+from fastmlp.engine.data import Examples
+from fastmlp.errors import check_choice
+from fastmlp.network import Network
+from fastmlp.training.history import History
+from fastmlp.training.recipe import Recipe
+
+
+def find_metric(name: str, target: Target) -> metrics.Metric | None:
+    """The stopping metric of this name. None is the loss."""
+    table = metrics.FOR_NUMBERS if isinstance(target, Numbers) else metrics.FOR_CLASSES
+    check_choice("metric", name, ("loss", *table))
+    return table.get(name)
+
+
+class Validator:
+    """A watcher that scores each epoch, keeps the best weights, and runs out of patience."""
+
+    def __init__(self, net: Network, examples: Examples, truth: NDArray[Any], target: Target, recipe: Recipe) -> None:
+        self.net, self.examples, self.truth, self.target = net, examples, truth, target
+        self.recipe, self.metric = recipe, find_metric(recipe.metric, target)
+        self.best = net.parameters.copy()
+
+    def __call__(self, history: History) -> str | None:
+        H, loss = self.net.score(self.examples)
+        score = loss
+        if self.metric and math.isfinite(loss):
+            score = self.metric.function(self.target.values(H), self.truth, self.examples.weights)
+        history.metric = self.recipe.metric
+        history.validation_costs.append(loss)
+        history.validation_scores.append(score)
+        if history.best_epoch is None or self._merit(history, history.epochs) > self._merit(history, history.best_epoch):
+            history.best_epoch, self.best[:] = history.epochs, self.net.parameters
+        if history.epochs - history.best_epoch < (self.recipe.patience or math.inf):
+            return None
+        history.converged = True
+        return f"the validation {history.metric} had not improved for {self.recipe.patience} epochs"
+
+    def _merit(self, history: History, epoch: int) -> tuple[float, float]:
+        """More is better. The loss breaks ties, which a count such as accuracy has many of."""
+        score, loss = history.validation_scores[epoch - 1], history.validation_costs[epoch - 1]
+        sign = self.metric.sign if self.metric else -1
+        return (sign * score, -loss) if math.isfinite(loss) else (-math.inf, 0)
+
+    def finish(self) -> None:
+        """Give the network its best weights, and if asked, the confidence that fits these rows."""
+        self.net.parameters = self.best
+        if self.recipe.calibrate and self.net.output in ("softmax", "sigmoid"):
+            self._calibrate()
+
+    def _calibrate(self) -> None:
+        """Temperature scaling (Guo et al. 2017), folded into the last layer. It changes no label."""
+        scaling = vars(self.examples.source).get("scaling")
+        Z = self.net.predictor(self.examples.X, len(self.net.sizes) - 2, scaling)
+        head = Network([Z.shape[1]] * 2, output=self.net.output, dtype=self.net.dtype, init="zeros")
+        targets = self.target.for_network(self.truth, Z.shape[1])
+        logits = Examples(head.architecture, Z, **targets, weights=self.examples.weights)
+
+        def loss(factor: float) -> float:
+            np.fill_diagonal(head.layers[0][1:], factor)
+            return head.score(logits)[1] + math.log(factor) ** 2 / len(Z)  # few rows move it little
+
+        self.net.layers[-1][:] *= min(2 ** np.linspace(-1.5, 1.5, 25), key=loss)

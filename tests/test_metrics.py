@@ -1,0 +1,49 @@
+"""Our scores and splits, against scikit-learn's scores and their own promises."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as theirs
+
+from fastmlp import metrics
+from fastmlp.training.split import folds
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_scores_of_classes(classes):
+    random = np.random.default_rng(classes)
+    counts, y = random.integers(1, 6, (300, classes)), random.integers(0, classes, 300)
+    P = counts / counts.sum(axis=1, keepdims=True)  # with many ties
+    expected = {
+        "accuracy": theirs.accuracy_score(y, P.argmax(1)),
+        "balanced_accuracy": theirs.balanced_accuracy_score(y, P.argmax(1)),
+        "f1": theirs.f1_score(y, P.argmax(1), average="macro"),
+        "roc_auc": theirs.roc_auc_score(y, P if classes > 2 else P[:, 1], multi_class="ovr"),
+        "log_loss": theirs.log_loss(y, P),
+    }
+    assert {name: m.function(P, y) for name, m in metrics.FOR_CLASSES.items()} == pytest.approx(expected)
+
+
+def test_scores_of_numbers_and_labels():
+    H, Y, weights = np.random.default_rng(0).random((3, 50, 3))
+    for ours, expected in (
+        (metrics.rmse, theirs.root_mean_squared_error),
+        (metrics.mae, theirs.mean_absolute_error),
+        (metrics.r2, theirs.r2_score),
+    ):
+        assert ours(H, Y, weights[:, 0]) == pytest.approx(expected(Y, H, sample_weight=weights[:, 0]))
+    assert metrics.accuracy(H, Y > 0.5) == theirs.accuracy_score(Y > 0.5, H > 0.5)
+    assert metrics.f1(H, Y > 0.5) == pytest.approx(theirs.f1_score(Y > 0.5, H > 0.5, average="macro"))
+
+
+@given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.integers(2, 10))
+def test_folds_are_stratified_and_cover_each_row_once(sizes, count):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    splits = folds(groups, 1 / count, count, seed=0)
+    for kept, aside in splits:
+        assert sorted([*kept, *aside]) == list(range(len(groups)))
+        assert set(groups[kept]) == set(groups)
+        assert (abs(np.bincount(groups[aside], minlength=len(sizes)) - np.array(sizes) / count) < 1).all()
+    times = np.bincount(np.concatenate([aside for _, aside in splits]), minlength=len(groups))
+    assert (times == (np.array(sizes)[groups] > 1)).all()
