@@ -42,12 +42,16 @@ PICTURE_VARIANTS = {
 def on_table(name, changes):
     warnings.simplefilter("ignore", fastmlp.DataWarning)
     kinds = {"classify": fastmlp.Classifier, "regress": fastmlp.Regressor}
-    return table_sets.cross_validate(name, lambda task: kinds[task](recipe=changes, random_state=0), 2)
+    return table_sets.cross_validate(
+        name, lambda task: kinds[task](recipe=changes, random_state=0), 2
+    )
 
 
 def tables():
     def run(changes):
-        return np.array(Parallel(-1)(delayed(on_table)(name, changes) for name in table_sets.TUNING))
+        return np.array(
+            Parallel(-1)(delayed(on_table)(name, changes) for name in table_sets.TUNING)
+        )
 
     base = run({})
     is_classes = np.isfinite(base[:, 1])
@@ -55,20 +59,29 @@ def tables():
     for what, changes in TABLE_VARIANTS.items():
         ratios = run(changes) / base
         parts = ratios[is_classes, 0], ratios[is_classes, 1], ratios[~is_classes, 0]
-        print(f"{what:<30}" + "".join(f"{geometric_mean(part):>12.3f}" for part in parts), flush=True)
+        print(
+            f"{what:<30}" + "".join(f"{geometric_mean(part):>12.3f}" for part in parts), flush=True
+        )
 
 
 def pictures():
     sets = [images(folder, "train") for folder in (MNIST, FASHION)]
 
     def run(changes):
-        models = (fastmlp.Classifier(recipe=changes, random_state=0).fit(X[:50_000], y[:50_000]) for X, y in sets)
-        return np.array([1 - m.score(X[50_000:], y[50_000:]) for m, (X, y) in zip(models, sets, strict=True)])
+        models = (
+            fastmlp.Classifier(recipe=changes, random_state=0).fit(X[:50_000], y[:50_000])
+            for X, y in sets
+        )
+        return np.array(
+            [1 - m.score(X[50_000:], y[50_000:]) for m, (X, y) in zip(models, sets, strict=True)]
+        )
 
     base = run({})
     print(f"{'':<30}{'MNIST':>12}{'Fashion':>12}")
     for what, changes in PICTURE_VARIANTS.items():
-        print(f"{what:<30}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True)
+        print(
+            f"{what:<30}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Classifier and Regressor with no settings, beside other libraries with none.
 
-    python benchmarks/defaults.py tables|realmlp|pictures
+python benchmarks/defaults.py tables|realmlp|pictures
 """
 
 import sys
@@ -35,18 +35,30 @@ def tables():
         ratios, against_catboost = [], []
         for name in names:
             X = table_sets.load(name)[0]
-            mine, theirs = (np.array(table_sets.cross_validate(name, make)) for make in (ours, table_sets.lightgbm))
+            mine, theirs = (
+                np.array(table_sets.cross_validate(name, make))
+                for make in (ours, table_sets.lightgbm)
+            )
             ratios.append(mine / theirs)
             line = f"{name:<15}{len(X):>7} rows {mine[2]:>6.2f} s  error {ratios[-1][0]:.3f}  log loss {ratios[-1][1]:.3f}"
             if title == "fresh" and len(X) < 3000:
-                error = table_sets.cross_validate(name, catboost(list(X.select_dtypes("category"))))[0]
+                error = table_sets.cross_validate(
+                    name, catboost(list(X.select_dtypes("category")))
+                )[0]
                 against_catboost.append(mine[0] / error)
             print(line, flush=True)
         errors, losses, _ = np.array(ratios).T
         verdict(f"Error over LightGBM's, {title} tables", geometric_mean(errors), at_most=0.97)
-        verdict(f"Log loss over LightGBM's, {title} tables", geometric_mean(losses[losses > 0]), at_most=1)
+        verdict(
+            f"Log loss over LightGBM's, {title} tables",
+            geometric_mean(losses[losses > 0]),
+            at_most=1,
+        )
         if against_catboost:
-            verdict("Error over CatBoost's, fresh tables under 3,000 rows", geometric_mean(against_catboost))
+            verdict(
+                "Error over CatBoost's, fresh tables under 3,000 rows",
+                geometric_mean(against_catboost),
+            )
 
 
 def realmlp():
@@ -55,9 +67,17 @@ def realmlp():
     kinds = {"classify": pytabkit.RealMLP_TD_Classifier, "regress": pytabkit.RealMLP_TD_Regressor}
     table_sets.cross_validate("heart", ours)
     for name in ("glass", "houses", "juice", "spam"):
-        theirs = table_sets.cross_validate(name, lambda task: kinds[task](device="cpu", verbosity=0), 1)[2]
+        theirs = table_sets.cross_validate(
+            name, lambda task: kinds[task](device="cpu", verbosity=0), 1
+        )[2]
         mine = table_sets.cross_validate(name, ours, 1)[2]
-        verdict(f"Sooner than RealMLP, {name}", theirs / mine, "x", 5, detail=f"{mine:.2f} s against {theirs:.1f} s")
+        verdict(
+            f"Sooner than RealMLP, {name}",
+            theirs / mine,
+            "x",
+            5,
+            detail=f"{mine:.2f} s against {theirs:.1f} s",
+        )
 
 
 def pictures():
@@ -75,13 +95,24 @@ def pictures():
         order = np.random.default_rng(0).permutation(784)  # no help from where the pixels are
         X, X_test = np.ascontiguousarray(X[:, order]), np.ascontiguousarray(X_test[:, order])
         fastmlp.Classifier(epochs=1).fit(X[:999], y[:999])
-        theirs, their_accuracy = run(MLPClassifier(random_state=0), X / 255, y, X_test / 255, y_test)
+        theirs, their_accuracy = run(
+            MLPClassifier(random_state=0), X / 255, y, X_test / 255, y_test
+        )
         for settings, accuracy, speed in targets:
-            runs = [run(fastmlp.Classifier(**settings, random_state=s), X, y, X_test, y_test) for s in range(3)]
+            runs = [
+                run(fastmlp.Classifier(**settings, random_state=s), X, y, X_test, y_test)
+                for s in range(3)
+            ]
             seconds, reached = np.mean(runs, axis=0)
             what = f"{name} {settings or ''}"
             verdict(what, reached, "%", accuracy, detail=f"scikit-learn {their_accuracy:.2f}%")
-            verdict("  sooner than scikit-learn", theirs / seconds, "x", speed, detail=f"{seconds:.2f} s against {theirs:.1f} s")
+            verdict(
+                "  sooner than scikit-learn",
+                theirs / seconds,
+                "x",
+                speed,
+                detail=f"{seconds:.2f} s against {theirs:.1f} s",
+            )
 
 
 if __name__ == "__main__":

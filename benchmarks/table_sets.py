@@ -40,7 +40,9 @@ def bundled(name):
 
 def excel(name, features, label):
     def load():
-        frame = pd.read_excel(DATA / "tables" / name, engine="calamine").iloc[:, : label + 1].dropna()
+        frame = (
+            pd.read_excel(DATA / "tables" / name, engine="calamine").iloc[:, : label + 1].dropna()
+        )
         return frame.iloc[:, :features], frame.iloc[:, label]
 
     return load
@@ -54,14 +56,19 @@ def heart():
 def thyroid():
     text = (DATA / "tables/hypothyroid.arff").read_text().replace(", ", ",").replace("{ ", "{")
     frame = pd.DataFrame(arff.loadarff(io.StringIO(text))[0])
-    frame = frame.apply(lambda column: column.str.decode("ascii") if column.dtype == object else column)
+    frame = frame.apply(
+        lambda column: column.str.decode("ascii") if column.dtype == object else column
+    )
     frame = frame[frame.Class != "secondary_hypothyroid"]  # two rows cannot be in every fold
     return frame.drop(columns=["Class", "TBG"]), frame.Class
 
 
 C, R = "classify", "regress"
 TUNING = {
-    "titanic": (C, csv("titanic_train.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"])),
+    "titanic": (
+        C,
+        csv("titanic_train.csv", "Survived", ["PassengerId", "Name", "Ticket", "Cabin"]),
+    ),
     "heart": (C, heart),
     "breast cancer": (C, bundled("breast_cancer")),
     "hypothyroid": (C, thyroid),
@@ -107,7 +114,9 @@ def load(name):
     X = X.rename(columns=lambda column: "".join(c if c.isalnum() else "_" for c in column))
     text = [column for column in X if not pd.api.types.is_numeric_dtype(X[column])]
     X[text] = X[text].astype(object).fillna("missing").astype("category")
-    return X, np.asarray(y, float) if ALL[name][0] == R else np.unique(np.asarray(y), return_inverse=True)[1]
+    return X, np.asarray(y, float) if ALL[name][0] == R else np.unique(
+        np.asarray(y), return_inverse=True
+    )[1]
 
 
 def cross_validate(name, make, most_folds=None):
@@ -116,7 +125,9 @@ def cross_validate(name, make, most_folds=None):
     Five folds are cut; large tables use only the first few.
     """
     (X, y), task = load(name), ALL[name][0]
-    splitter = (RepeatedStratifiedKFold if task == C else RepeatedKFold)(n_splits=5, n_repeats=1, random_state=0)
+    splitter = (RepeatedStratifiedKFold if task == C else RepeatedKFold)(
+        n_splits=5, n_repeats=1, random_state=0
+    )
     count = most_folds or (5 if len(y) < 4000 else 3 if len(y) < 10_000 else 1)
     errors, losses, seconds = [], [], []
     for train, test in list(splitter.split(X, y))[:count]:
@@ -126,7 +137,9 @@ def cross_validate(name, make, most_folds=None):
         if task == C:
             P = model.predict_proba(X.iloc[test])
             errors.append(np.mean(P.argmax(axis=1) != y[test]))
-            losses.append(log_loss(y[test], P / P.sum(axis=1, keepdims=True), labels=range(P.shape[1])))
+            losses.append(
+                log_loss(y[test], P / P.sum(axis=1, keepdims=True), labels=range(P.shape[1]))
+            )
         else:
             errors.append(np.mean((model.predict(X.iloc[test]) - y[test]) ** 2))
     error = np.mean(errors) if task == C else np.sqrt(np.mean(errors))

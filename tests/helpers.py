@@ -76,9 +76,16 @@ def passengers(rows=600, seed=0):
             "fare": random.lognormal(3, 0.7, rows).round(2),
             "port": random.choice(["Cork", "Köln", "Le Havre"], rows),
             "alone": random.random(rows) < 0.5,
-            "booked": pd.Timestamp("2023-01-01") + pd.to_timedelta(random.integers(0, 700, rows), "D"),
+            "booked": pd.Timestamp("2023-01-01")
+            + pd.to_timedelta(random.integers(0, 700, rows), "D"),
             "year": 2024,
         }
     )
-    luck = 2.0 * (X.sex == "female") + 2 * (X.age < 18) + np.log(X.fare) - X.alone + 2 * (X.booked.dt.day_of_week > 4)
+    luck = (
+        2.0 * (X.sex == "female")
+        + 2 * (X.age < 18)
+        + np.log(X.fare)
+        - X.alone
+        + 2 * (X.booked.dt.day_of_week > 4)
+    )
     return X, np.where(luck > 4.4, "saved", "lost")

@@ -99,16 +99,27 @@ def test_quantiles_and_counts():
     random = np.random.default_rng(0)
     X = random.uniform(size=(3000, 2))
     y = random.poisson(50 * np.exp(X[:, 0]))
-    assert np.mean(y < Regressor(quantile=0.9, **QUICK).fit(X, y).predict(X)) == pytest.approx(0.9, abs=0.03)
-    assert_allclose(Regressor(loss="poisson", **QUICK).fit(X, y).predict(X), 50 * np.exp(X[:, 0]), rtol=0.1)
+    assert np.mean(y < Regressor(quantile=0.9, **QUICK).fit(X, y).predict(X)) == pytest.approx(
+        0.9, abs=0.03
+    )
+    assert_allclose(
+        Regressor(loss="poisson", **QUICK).fit(X, y).predict(X), 50 * np.exp(X[:, 0]), rtol=0.1
+    )
 
 
 def test_class_weights_multiply_sample_weights():
     random = np.random.default_rng(0)
     y = np.where(np.arange(4000) % 100 == 0, "rare", "usual")
     X = random.normal(size=(4000, 2)) + 1.3 * (y == "rare")[:, None]
-    plain, balanced = (Classifier(class_weight=w, **QUICK).fit(X, y).predict(X) for w in (None, "balanced"))
-    assert recall_score(y, plain, pos_label="rare") < 0.3 < 0.7 < recall_score(y, balanced, pos_label="rare")
+    plain, balanced = (
+        Classifier(class_weight=w, **QUICK).fit(X, y).predict(X) for w in (None, "balanced")
+    )
+    assert (
+        recall_score(y, plain, pos_label="rare")
+        < 0.3
+        < 0.7
+        < recall_score(y, balanced, pos_label="rare")
+    )
     weights = random.uniform(1, 2, 4000)
     a = Classifier(class_weight={"rare": 8}, **QUICK).fit(X, y, weights)
     b = Classifier(**QUICK).fit(X, y, weights * np.where(y == "rare", 8, 1))
@@ -126,14 +137,18 @@ def test_own_validation_rows_and_metric(friedman, metric, best):
     X, y = friedman
     model = Regressor(metric=metric, ensemble=1, epochs=30, random_state=0)
     history = model.fit(X[:500], y[:500], X_val=X[500:], y_val=y[500:]).history_
-    assert len(history.costs) == len(history.validation_costs) == len(history.validation_scores) == 30
+    assert (
+        len(history.costs) == len(history.validation_costs) == len(history.validation_scores) == 30
+    )
     assert history.validation_scores[history.best_epoch - 1] == best(history.validation_scores)
     result = fastmlp.evaluate(model, X[500:], y[500:])
     assert result.scores.get(metric, result.cost) == pytest.approx(best(history.validation_scores))
     assert model.model_.encoder.parts[0].high == X[:500, 0].max()
 
 
-@pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [1.0, 5.0], np.array(["a", "b"], object)])
+@pytest.mark.parametrize(
+    "labels", [["no", "yes"], [False, True], [1.0, 5.0], np.array(["a", "b"], object)]
+)
 @pytest.mark.parametrize("metric", ["loss", "accuracy", "balanced_accuracy", "f1", "roc_auc"])
 def test_any_labels_with_every_option(friedman, labels, metric):
     X, y = friedman[0], np.asarray(labels)[(friedman[1] > 14) * 1]
@@ -198,16 +213,24 @@ def test_a_frame_of_every_kind_of_column(fitted):
 
 def test_polars_and_text_give_the_same_model(fitted):
     model, X, y = fitted
-    frame = pl.DataFrame({name: [None if pd.isna(v) else v for v in X[name].tolist()] for name in X})
+    frame = pl.DataFrame(
+        {name: [None if pd.isna(v) else v for v in X[name].tolist()] for name in X}
+    )
     text = X.astype(object).map(lambda value: "" if pd.isna(value) else str(value))
     for same in frame, text:
         assert_allclose(model.predict_proba(same), model.predict_proba(X), atol=1e-6)
-        assert_allclose(Classifier(random_state=0).fit(same, y).predict_proba(X), model.predict_proba(X), atol=1e-6)
+        assert_allclose(
+            Classifier(random_state=0).fit(same, y).predict_proba(X),
+            model.predict_proba(X),
+            atol=1e-6,
+        )
 
 
 def test_columns_are_matched_by_name(fitted):
     model, X, _ = fitted
-    shuffled = X[X.columns[::-1]].drop(columns="name").assign(extra=1).rename(columns={"age": " AGE"})
+    shuffled = (
+        X[X.columns[::-1]].drop(columns="name").assign(extra=1).rename(columns={"age": " AGE"})
+    )
     assert_array_equal(model.predict_proba(shuffled), model.predict_proba(X))
     with pytest.raises(ValueError, match=r"lacks.*'fare'"):
         model.predict(X.drop(columns="fare"))
@@ -222,7 +245,9 @@ def test_integer_names_are_matched_too(width):
 
 def test_categories_by_case_new_and_missing(fitted):
     model, X, _ = fitted
-    assert_array_equal(model.predict_proba(X.assign(sex=X.sex.str.title() + " ")), model.predict_proba(X))
+    assert_array_equal(
+        model.predict_proba(X.assign(sex=X.sex.str.title() + " ")), model.predict_proba(X)
+    )
     with pytest.warns(DataWarning, match="'port'.*unknown: 'Oslo'"):
         new = model.predict_proba(X[:1].assign(port="Oslo"))
     for gap in None, np.nan, "":
@@ -262,7 +287,12 @@ def test_saving_keeps_everything(tmp_path, form, kind):
         X = random.integers(0, 256, (len(X), 64), np.uint8)
         X = sparse.random(len(X), 3000, 0.01, random_state=0) if form == "sparse" else X
     Y = random.normal(size=(X.shape[0], 3))
-    y = {"classes": np.array(["é", "=b", "猫"])[Y.argmax(1)], "multilabel": Y > 0, "number": Y[:, 0], "numbers": Y}[kind]
+    y = {
+        "classes": np.array(["é", "=b", "猫"])[Y.argmax(1)],
+        "multilabel": Y > 0,
+        "number": Y[:, 0],
+        "numbers": Y,
+    }[kind]
     model = (Regressor if "number" in kind else Classifier)(**QUICK).fit(X, y)
     model.save(tmp_path / "m")
     for twin in fastmlp.load(tmp_path / "m"), pickle.loads(pickle.dumps(model)).model_:
@@ -274,13 +304,18 @@ def test_saving_keeps_everything(tmp_path, form, kind):
 
 def test_a_loaded_model_needs_no_scikit_learn(tmp_path, friedman):
     Regressor(**QUICK).fit(*friedman).save(tmp_path / "m")
-    python("import fastmlp, sys; fastmlp.load('m').predict([[0.5] * 5]); assert 'sklearn' not in sys.modules", tmp_path)
+    python(
+        "import fastmlp, sys; fastmlp.load('m').predict([[0.5] * 5]); assert 'sklearn' not in sys.modules",
+        tmp_path,
+    )
 
 
 def test_wide_sparse_text():
     random = np.random.default_rng(0)
     y = random.integers(0, 4, 2000)
-    words = np.c_[random.integers(0, 50_000, (2000, 20)), 30 * y[:, None] + random.integers(0, 40, (2000, 6))]
+    words = np.c_[
+        random.integers(0, 50_000, (2000, 20)), 30 * y[:, None] + random.integers(0, 40, (2000, 6))
+    ]
     X = sparse.csr_array((np.ones(words.size), (np.repeat(np.arange(2000), 26), words.ravel())))
     assert Classifier(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.95
 
@@ -295,10 +330,21 @@ def test_threads_change_nothing(friedman):
 
 
 def test_settings_override_the_recipe(friedman):
-    model = Regressor((7, 3), dropout=0.3, recipe={"schedule": "cosine", "dropout": 0.1}, **QUICK).fit(*friedman)
-    assert (model.recipe_.hidden, model.recipe_.dropout, model.recipe_.schedule) == ((7, 3), 0.3, "cosine")
+    model = Regressor(
+        (7, 3), dropout=0.3, recipe={"schedule": "cosine", "dropout": 0.1}, **QUICK
+    ).fit(*friedman)
+    assert (model.recipe_.hidden, model.recipe_.dropout, model.recipe_.schedule) == (
+        (7, 3),
+        0.3,
+        "cosine",
+    )
     assert model.hidden_features(friedman[0]).shape == (700, 2 * 3)
-    assert Regressor(8, ensemble=1, recipe={"solver": "lbfgs"}, random_state=0).fit(*friedman).score(*friedman) > 0.9
+    assert (
+        Regressor(8, ensemble=1, recipe={"solver": "lbfgs"}, random_state=0)
+        .fit(*friedman)
+        .score(*friedman)
+        > 0.9
+    )
     for bad in {"recipe": {"depth": 3}}, {"metric": "accuracy"}, {"loss": "hinge"}, {"dropout": 1}:
         with pytest.raises(ValueError, match=r"must be|no setting"):
             Regressor(**bad).fit(*friedman)

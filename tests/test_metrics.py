@@ -22,7 +22,9 @@ def test_scores_of_classes(classes):
         "roc_auc": theirs.roc_auc_score(y, P if classes > 2 else P[:, 1], multi_class="ovr"),
         "log_loss": theirs.log_loss(y, P),
     }
-    assert {name: m.function(P, y) for name, m in metrics.FOR_CLASSES.items()} == pytest.approx(expected)
+    assert {name: m.function(P, y) for name, m in metrics.FOR_CLASSES.items()} == pytest.approx(
+        expected
+    )
 
 
 def test_scores_of_numbers_and_labels():
@@ -32,9 +34,13 @@ def test_scores_of_numbers_and_labels():
         (metrics.mae, theirs.mean_absolute_error),
         (metrics.r2, theirs.r2_score),
     ):
-        assert ours(H, Y, weights[:, 0]) == pytest.approx(expected(Y, H, sample_weight=weights[:, 0]))
+        assert ours(H, Y, weights[:, 0]) == pytest.approx(
+            expected(Y, H, sample_weight=weights[:, 0])
+        )
     assert metrics.accuracy(H, Y > 0.5) == theirs.accuracy_score(Y > 0.5, H > 0.5)
-    assert metrics.f1(H, Y > 0.5) == pytest.approx(theirs.f1_score(Y > 0.5, H > 0.5, average="macro"))
+    assert metrics.FOR_CLASSES["f1"].function(H, Y > 0.5) == pytest.approx(
+        theirs.f1_score(Y > 0.5, H > 0.5, average="macro")
+    )
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.integers(2, 10))
@@ -44,6 +50,8 @@ def test_folds_are_stratified_and_cover_each_row_once(sizes, count):
     for kept, aside in splits:
         assert sorted([*kept, *aside]) == list(range(len(groups)))
         assert set(groups[kept]) == set(groups)
-        assert (abs(np.bincount(groups[aside], minlength=len(sizes)) - np.array(sizes) / count) < 1).all()
+        assert (
+            abs(np.bincount(groups[aside], minlength=len(sizes)) - np.array(sizes) / count) < 1
+        ).all()
     times = np.bincount(np.concatenate([aside for _, aside in splits]), minlength=len(groups))
     assert (times == (np.array(sizes)[groups] > 1)).all()

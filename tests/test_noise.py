@@ -38,8 +38,12 @@ def test_gradients_with_dropout_and_smoothing(activation, output, form):
 
 @pytest.mark.parametrize("manner", [Manner(dropout=0.25), Manner(input_dropout=0.25)])
 def test_dropout_drops_its_share_and_keeps_the_mean(manner):
-    net = Network.from_thetas([np.eye(2001)[1:], np.r_[0, np.ones(2000)][None]], "identity", "absolute")
-    first, second = (noisy(net, np.ones((1, 2000)), np.zeros((1, 1)), manner, t)[1][-2000:] for t in (0, 1))
+    net = Network.from_thetas(
+        [np.eye(2001)[1:], np.r_[0, np.ones(2000)][None]], "identity", "absolute"
+    )
+    first, second = (
+        noisy(net, np.ones((1, 2000)), np.zeros((1, 1)), manner, t)[1][-2000:] for t in (0, 1)
+    )
     assert_allclose(np.unique(first), [0, 4 / 3])
     assert np.mean(first == 0) == pytest.approx(0.25, abs=0.03)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.07
@@ -56,7 +60,9 @@ def test_dropout_is_the_same_on_any_threads():
 
 def test_smoothing_is_a_change_of_targets():
     net, classes = Network([4, 3], output="softmax"), Y.argmax(axis=1)
-    plan = Plan(net.architecture, optimiser(net.parameters, "keep"), 9, manner=Manner(smoothing=0.3))
+    plan = Plan(
+        net.architecture, optimiser(net.parameters, "keep"), 9, manner=Manner(smoothing=0.3)
+    )
     cost = plan.run(Examples(net.architecture, X, classes=classes), np.arange(9), 0.0)
     assert cost == pytest.approx(net.cost(X, 0.7 * np.eye(3)[classes] + 0.1))
 

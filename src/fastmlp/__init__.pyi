@@ -6,9 +6,13 @@ from .errors import DivergenceError as DivergenceError
 from .errors import PoorFitWarning as PoorFitWarning
 from .estimators import Classifier as Classifier
 from .estimators import Regressor as Regressor
-from .training.recipe import Recipe as Recipe
 from .evaluation import evaluate as evaluate
+from .formats.dataset import Dataset as Dataset
 from .formats.dataset import read_data as read_data
+from .formats.exporting import export as export
+from .formats.predictions import predict_table as predict_table
+from .formats.predictions import write_predictions as write_predictions
+from .formats.stream import open_data as open_data
 from .gradcheck.check import check_gradient as check_gradient
 from .gradcheck.result import GradientCheck as GradientCheck
 from .gradcheck.small import check_small_network as check_small_network
@@ -17,13 +21,25 @@ from .modelfile import load as load
 from .network import Network as Network
 from .network import sigmoid as sigmoid
 from .network import sigmoid_gradient as sigmoid_gradient
+from .report.analysis import permutation_importance as permutation_importance
+from .report.charts import plot_calibration as plot_calibration
 from .report.charts import plot_confusion as plot_confusion
 from .report.charts import plot_costs as plot_costs
+from .report.charts import plot_importance as plot_importance
+from .report.charts import plot_residuals as plot_residuals
 from .report.charts import plot_sweep as plot_sweep
+from .report.model_page import write_report as write_report
 from .report.pictures import plot_hidden_units as plot_hidden_units
 from .report.pictures import plot_mistakes as plot_mistakes
 from .report.pictures import plot_pictures as plot_pictures
+from .report.sweep_page import write_sweep_page as write_sweep_page
+from .sweeps import sweep as sweep
+from .training.checkpoints import Checkpoints as Checkpoints
+from .training.distortions import distort as distort
 from .training.history import History as History
+from .training.recipe import Recipe as Recipe
 from .training.solve import train as train
+from .workflow import evaluate_on as evaluate_on
+from .workflow import train_on as train_on
 
 __version__: str

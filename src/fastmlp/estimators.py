@@ -47,17 +47,24 @@ class _Estimator(BaseEstimator):
         except WidthError as error:  # in the words that scikit-learn's checks ask for
             raise WidthError(str(error).replace("the model", type(self).__name__)) from None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+    ) -> Self:
         """Train. `X_val` and `y_val` choose the best epoch, in place of a random share of the rows."""
         if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
         if (X_val is None) != (y_val is None):
             raise ValueError("give both X_val and y_val, or neither")
         settings, arguments = self._own_arguments()
         settings |= {name: getattr(self, name) for name in _SETTINGS}
         recipe, table = self.recipe, Table(X)
         if isinstance(recipe, Mapping):
-            recipe, settings = "auto", {**recipe, **{k: v for k, v in settings.items() if v is not None}}
+            recipe, settings = (
+                "auto",
+                {**recipe, **{k: v for k, v in settings.items() if v is not None}},
+            )
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -76,7 +83,9 @@ class _Estimator(BaseEstimator):
             )
             self.n_features_in_ = table.width
             self.__dict__.pop("feature_names_in_", None)
-            if table.names and all(isinstance(name, str) for name in getattr(X, "column_names", X.columns)):
+            if table.names and all(
+                isinstance(name, str) for name in getattr(X, "column_names", X.columns)
+            ):
                 self.feature_names_in_ = np.array(table.names, object)
         return self
 

@@ -35,21 +35,23 @@ def class_counts(values: Array, truth: Array) -> tuple[Array, Array, Array]:
     decided, count = _decisions(values, truth), values.shape[1]
     if truth.ndim > 1:
         return (decided & truth).sum(axis=0), truth.sum(axis=0), decided.sum(axis=0)
-    right, actual, claimed = (np.bincount(x, minlength=count) for x in (truth[decided == truth], truth, decided))
+    right, actual, claimed = (
+        np.bincount(x, minlength=count) for x in (truth[decided == truth], truth, decided)
+    )
     return right, actual, claimed
 
 
-def balanced_accuracy(values: Array, truth: Array, weights: Any = None) -> float:
-    """The mean recall of the classes that occur."""
-    right, actual, _ = class_counts(values, truth)
-    return float(np.mean(right[actual > 0] / actual[actual > 0]))
+def mean_recall(right: Array, actual: Array, claimed: Array) -> float:
+    """Balanced accuracy, from `class_counts`: over the classes that occur."""
+    return float(np.mean(right[actual > 0] / actual[actual > 0])) if actual.any() else 0.0
 
 
-def f1(values: Array, truth: Array, weights: Any = None) -> float:
-    """The mean F1 of the classes that occur or are predicted."""
-    right, actual, claimed = class_counts(values, truth)
+def mean_f1(right: Array, actual: Array, claimed: Array) -> float:
+    """From `class_counts`: over the classes that occur or are predicted."""
     counted = actual + claimed > 0
-    return float(np.mean(2 * right[counted] / (actual + claimed)[counted]))
+    return (
+        float(np.mean(2 * right[counted] / (actual + claimed)[counted])) if counted.any() else 0.0
+    )
 
 
 def roc_auc(values: Array, truth: Array, weights: Any = None) -> float:
@@ -65,7 +67,11 @@ def roc_auc(values: Array, truth: Array, weights: Any = None) -> float:
 
 def log_loss(values: Array, truth: Array, weights: Any = None) -> float:
     """Minus the mean logarithm of the probability given to the truth."""
-    given = values[np.arange(len(truth)), truth, None] if truth.ndim == 1 else np.where(truth, values, 1 - values)
+    given = (
+        values[np.arange(len(truth)), truth, None]
+        if truth.ndim == 1
+        else np.where(truth, values, 1 - values)
+    )
     return float(np.average(-np.log(given.clip(1e-15)).mean(axis=1), weights=weights))
 
 
@@ -87,7 +93,12 @@ def r2(values: Array, truth: Array, weights: Any = None) -> float:
     """The share of variance explained, averaged over the targets."""
     left = _mean_squares(values - truth, weights)
     whole = _mean_squares(truth - np.average(truth, axis=0, weights=weights), weights)
-    return float(np.mean(1 - np.divide(left, whole, out=(left > 0) * 1.0, where=whole > 0)))
+    return float(explained(left, whole).mean())
+
+
+def explained(left: Array, whole: Array) -> Array:
+    """R2 from mean squared errors and variances. Of a constant, it is 1 or 0."""
+    return 1 - np.divide(left, whole, out=(left > 0) * 1.0, where=whole > 0)
 
 
 class Metric(NamedTuple):
@@ -99,8 +110,10 @@ class Metric(NamedTuple):
 
 FOR_CLASSES = {
     "accuracy": Metric(accuracy, 1),
-    "balanced_accuracy": Metric(balanced_accuracy, 1),
-    "f1": Metric(f1, 1),
+    "balanced_accuracy": Metric(
+        lambda values, truth, _=None: mean_recall(*class_counts(values, truth)), 1
+    ),
+    "f1": Metric(lambda values, truth, _=None: mean_f1(*class_counts(values, truth)), 1),
     "roc_auc": Metric(roc_auc, 1),
     "log_loss": Metric(log_loss, -1),
 }

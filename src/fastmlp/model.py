@@ -71,7 +71,11 @@ class Model:
         return [History(**fields) for fields in self.training.get("histories", ())]
 
     def _map(
-        self, X: Any, layer: int, combine: Callable[[list[NDArray[Any]]], NDArray[Any]], warn: bool = True
+        self,
+        X: Any,
+        layer: int,
+        combine: Callable[[list[NDArray[Any]]], NDArray[Any]],
+        warn: bool = True,
     ) -> NDArray[Any]:
         """Run a block of rows at a time through every network, so that memory stays small."""
         table, scaling = Table(X), self.encoder.scaling
@@ -82,7 +86,9 @@ class Model:
 
         def run(rows: slice) -> NDArray[Any]:
             part = block(rows)
-            return combine([net.predictor(part, layer, scaling, offset=rows.start) for net in self.networks])
+            return combine(
+                [net.predictor(part, layer, scaling, offset=rows.start) for net in self.networks]
+            )
 
         return in_blocks(table.rows, 4 * inputs + 16 * outputs, run)
 
@@ -104,7 +110,9 @@ class Model:
         """A hidden layer's activations, as features. An ensemble's networks stand side by side."""
         return self._map(X, self.networks[0].hidden_layer(layer), np.hstack)
 
-    def examples(self, X: Any, truth: NDArray[Any], weights: Any = None, warn: bool = True) -> Examples:
+    def examples(
+        self, X: Any, truth: NDArray[Any], weights: Any = None, warn: bool = True
+    ) -> Examples:
         """Rows and their `target.truth`, as the engine takes them."""
         net, inputs = self.networks[0].architecture, encode(self.encoder, Table(X), warn)
         if inputs.shape[0] != len(truth):
@@ -112,9 +120,9 @@ class Model:
         targets = self.target.for_network(truth, net.sizes[-1])
         return Examples(net, inputs, **targets, weights=weights, scaling=self.encoder.scaling)
 
-    def score(self, examples: Examples, lam: float = 0.0) -> tuple[NDArray[Any], float]:
+    def score(self, examples: Examples) -> tuple[NDArray[Any], float]:
         """The `values` for examples, and the networks' mean cost on them."""
-        outputs, costs = zip(*(net.score(examples, lam) for net in self.networks), strict=True)
+        outputs, costs = zip(*(net.score(examples) for net in self.networks), strict=True)
         return self.target.values(_mean(outputs)), float(np.mean(costs))
 
     def save(self, path: PathLike) -> None:

@@ -29,11 +29,7 @@ _CLASSES = {cls.__name__: cls for cls in (Model, MatrixEncoder, TableEncoder, *_
 
 def save(model: Model, path: PathLike) -> None:
     """Write a model atomically."""
-    tensors: dict[str, NDArray[Any]] = {}
-    document = {"version": VERSION, "model": _pack(model, "model", tensors)}
-    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(document)})
-    with atomic_write(path) as file:
-        file.write(content)
+    write_document(path, "model", model)
 
 
 def load(path: PathLike) -> Model:
@@ -47,27 +43,43 @@ def load(path: PathLike) -> Model:
         from fastmlp.formats.thetas import read_thetas
 
         return read_thetas(path)
-    try:
-        with safetensors.safe_open(path, "numpy") as opened:
-            text = (opened.metadata() or {}).get(_KEY)
-            tensors = {name: opened.get_tensor(name) for name in opened.keys()} if text else {}  # noqa: SIM118
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{path} is not a fastmlp model, or is cut short ({error})") from None
-    if not text:
-        raise ValueError(f"{path} is a safetensors file from another program, not a fastmlp model")
-    try:
-        document = json.loads(text)
-        model = _unpack(document["model"], tensors) if document["version"] <= VERSION else None
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise ValueError(f"{path} is a damaged fastmlp model ({error!r})") from None
-    if document["version"] > VERSION:
-        raise ValueError(
-            f"{path} has format version {document['version']}, and this fastmlp reads up to "
-            f"{VERSION}; upgrade fastmlp"
-        )
+    model = read_document(path, "model")
     if not isinstance(model, Model):
         raise ValueError(f"{path} is a damaged fastmlp model")
     return model
+
+
+def write_document(path: PathLike, kind: str, value: Any) -> None:
+    """Write a "model" or a "checkpoint"."""
+    tensors: dict[str, NDArray[Any]] = {}
+    document = {"version": VERSION, kind: _pack(value, kind, tensors)}
+    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(document)})
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def read_document(path: Path, kind: str) -> Any:
+    """Read what `write_document` wrote."""
+    try:
+        with safetensors.safe_open(path, "numpy") as opened:
+            text = (opened.metadata() or {}).get(_KEY)
+            tensors = {name: opened.get_tensor(name) for name in (opened.keys() if text else ())}
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is not a fastmlp {kind}, or is cut short ({error})") from None
+    if not text:
+        raise ValueError(f"{path} is a safetensors file from another program, not a fastmlp {kind}")
+    try:
+        document = json.loads(text)
+        if document["version"] <= VERSION and kind in document:
+            return _unpack(document[kind], tensors)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise ValueError(f"{path} is a damaged fastmlp {kind} ({error!r})") from None
+    if document["version"] <= VERSION:
+        raise ValueError(f"{path} is a fastmlp file, but not a {kind}")
+    raise ValueError(
+        f"{path} has format version {document['version']}, and this fastmlp reads up to "
+        f"{VERSION}; upgrade fastmlp"
+    )
 
 
 def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:

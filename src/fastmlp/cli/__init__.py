@@ -9,6 +9,7 @@ import typer
 
 import fastmlp
 from fastmlp.cli import exercise, training, using
+from fastmlp.cli.options import with_groups
 from fastmlp.cli.printing import tell
 
 app = typer.Typer(
@@ -18,8 +19,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (exercise.demo, training.train, using.predict, using.evaluate, exercise.check):
-    app.command()(_command)
+for _command in (
+    exercise.demo,
+    training.train,
+    using.predict,
+    using.evaluate,
+    using.report,
+    training.sweep,
+    using.export,
+    exercise.check,
+):
+    app.command()(with_groups(_command))
 
 
 def _show_version(asked: bool) -> None:

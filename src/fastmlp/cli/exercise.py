@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 import fastmlp
 from fastmlp.cli.options import Json, Seed
-from fastmlp.cli.printing import describe, say, say_json, say_table, status
+from fastmlp.cli.printing import say, say_json, say_table, status
 
 
 def demo(
@@ -36,8 +36,8 @@ def demo(
         )
     main = result.main
     say(f"\nTrained 400-25-10 at lambda {main.lam:g} in {main.history.seconds:.2f} s")
-    say(f"Training: {describe(main.training)}\nHeld out: {describe(main.held_out)}\n")
-    say_table(main.held_out.class_table())
+    say(f"Training: {main.training}\nHeld out: {main.held_out}\n")
+    say_table(main.held_out.table())
     say("\nFrom overfitting to underfitting:")
     say_table(result.sweep_table())
     say(f"\nWrote {page}. Open it in a browser to see what the network learned.")

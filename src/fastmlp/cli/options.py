@@ -1,15 +1,133 @@
 """Options that several commands share, and the small languages that some are written in."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a .mat of Thetas.")]
-DataPath = Annotated[Path, Argument(metavar="DATA", help="A .mat file with arrays X and y.")]
+DataPath = Annotated[
+    Path, Argument(metavar="DATA", help="A table, arrays, or a folder of pictures.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Threads = Annotated[int | None, Option(min=1, help="By default chosen from the work.")]
+Task = Annotated[
+    Literal["classify", "regress"] | None, Option(help="Where the label could be either.")
+]
+RecipeName = Annotated[
+    Literal["auto", "classic"], Option(help="Settings from the data, or the exercise's.")
+]
+Holdout = Annotated[
+    float | None,
+    Option(
+        "--holdout",
+        "--held-out",
+        help="The share kept for testing. [default: 0.2, up to 5,000 rows]",
+    ),
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
+
+
+def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+    """A command whose dataclass parameters are spread out into options of their own."""
+    own = inspect.signature(command).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
+
+    @functools.wraps(command)
+    def run(**given: Any) -> Any:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        return command(**given)
+
+    spread = [p for name, p in own.items() if name not in groups]
+    spread += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+    vars(run)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in spread])
+    run.__annotations__ = {p.name: p.annotation for p in spread}
+    return run
+
+
+@dataclass
+class Reading:
+    """How to read DATA."""
+
+    target: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMNS", help="The label: names or positions (0 first, -1 last), with commas."
+        ),
+    ] = None
+    labels: Annotated[Path | None, Option(metavar="FILE", help="A file that holds the labels.")] = (
+        None
+    )
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether row 1 is names.")
+    ] = None
+    separator: Annotated[str | None, Option(help="Between a text table's columns.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, . or ,")] = None
+    encoding: Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.")] = None
+    sheet: Annotated[str | None, Option(help="Which sheet of a workbook.")] = None
+    features: Annotated[
+        str | None, Option(metavar="ARRAY", help="Which array of a .mat or .npz.")
+    ] = None
+    picture: Annotated[
+        str | None, Option(metavar="HxW", help="The pictures' shape, such as 28x28.")
+    ] = None
+    pixel_order: Annotated[
+        Literal["rows", "columns"] | None, Option(help="How a row lists pixels.")
+    ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """These options as arguments of `read_data`."""
+        given = dict(vars(self))
+        shape = whole_numbers("--picture", given.pop("picture") or "", "x")
+        if self.picture and len(shape) != 2:
+            raise ValueError(
+                f"--picture takes a height and a width, such as 28x28; got {self.picture!r}"
+            )
+        order = {"rows": "C", "columns": "F", None: None}[given.pop("pixel_order")]
+        return {
+            **given,
+            "target": self.target and self.target.split(","),
+            "shape": shape or None,
+            "order": order,
+        }
+
+
+@dataclass
+class Settings:
+    """Changes to the recipe that both `train` and `sweep` take."""
+
+    activation: Annotated[str | None, Option(help="sigmoid, tanh, relu or identity.")] = None
+    output: Annotated[str | None, Option(help="Output units: sigmoid, softmax or linear.")] = None
+    loss: Annotated[
+        str | None, Option(help="squared_error, absolute_error, huber, quantile or poisson.")
+    ] = None
+    quantile: Annotated[float | None, Option(help="Predict this quantile.")] = None
+    solver: Annotated[str | None, Option(help="lbfgs, cg, tnc, gd, sgd, adam or rmsprop.")] = None
+    batch_size: Annotated[int | None, Option(min=1, help="Rows in each update.")] = None
+    weight_decay: Annotated[float | None, Option(help="Decoupled from the gradient.")] = None
+    ensemble: Annotated[int | None, Option(min=1, help="How many networks to average.")] = None
+    augment: Annotated[bool, Option("--augment", help="Distort the pictures in training.")] = False
+
+    def changes(self, **more: Any) -> dict[str, Any]:
+        """These options and `more`, as fields of a recipe."""
+        from fastmlp.training.recipe import loss_settings
+
+        given = {**vars(self), **more, "augment": 1.0 if self.augment else None}
+        by_loss = loss_settings(given.pop("loss"), given.pop("quantile"))
+        return {
+            name: value
+            for part in (given, by_loss)
+            for name, value in part.items()
+            if value is not None
+        }
 
 
 def whole_numbers(option: str, text: str, separator: str = ",") -> tuple[int, ...]:
@@ -22,7 +140,7 @@ def whole_numbers(option: str, text: str, separator: str = ",") -> tuple[int, ..
 
 def pairs(option: str, text: str | None) -> dict[str, str]:
     """A mapping such as 10=zero,1=one."""
-    items = [item.partition("=") for item in text.split(",")] if text else []
+    items = [item.rpartition("=") for item in text.split(",")] if text else []
     if not all(equals for _, equals, _ in items):
         raise ValueError(f"{option} takes pairs such as 10=0,1=one; got {text!r}")
     return {key.strip(): value.strip() for key, _, value in items}

@@ -6,10 +6,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from fastmlp.evaluation import Evaluation
+from typing import Any
 
 
 def printable(text: Any) -> str:
@@ -52,13 +49,6 @@ def say_table(rows: Sequence[Sequence[Any]]) -> None:
             for width, cell in zip(widths, (first, *rest), strict=True)
         ]
         print("  ".join([first + gaps[0], *map(str.__add__, gaps[1:], rest)]).rstrip())
-
-
-def describe(evaluation: "Evaluation") -> str:
-    """An evaluation's scores in one line."""
-    return (
-        f"accuracy {evaluation.accuracy:.2%}, cost {evaluation.cost:.6f}, {evaluation.rows:,} rows"
-    )
 
 
 @contextlib.contextmanager

@@ -1,78 +1,204 @@
-"""`fastmlp train`."""
+"""`fastmlp train` and `fastmlp sweep`."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
 import fastmlp
-from fastmlp.cli.options import DataPath, Json, Seed, Threads, pairs, whole_numbers
-from fastmlp.cli.printing import describe, say, say_json, say_table, status
+from fastmlp.cli.options import (
+    DataPath,
+    Holdout,
+    Json,
+    Reading,
+    RecipeName,
+    Scheduler,
+    Seed,
+    Settings,
+    Task,
+    Threads,
+    pairs,
+    whole_numbers,
+)
+from fastmlp.cli.printing import say, say_json, say_table, status, tell
+
+_LAMBDAS = [0.0, 0.3, 1.0, 3.0, 10.0, 30.0]
 
 
 def train(
     data: DataPath,
+    reading: Reading,
+    settings: Settings,
     model_path: Annotated[Path, Option("-o", metavar="MODEL", help="Where to save the model.")],
-    recipe: Annotated[Literal["classic"], Option(help="The settings to start from.")] = "classic",
+    task: Task = None,
+    recipe: RecipeName = "auto",
     hidden: Annotated[
         str | None, Option(metavar="SIZES", help="Hidden layers, such as 64,64.")
     ] = None,
-    activation: Annotated[str | None, Option(help="sigmoid, tanh, relu or identity.")] = None,
-    output: Annotated[str | None, Option(help="Output units: sigmoid, softmax or linear.")] = None,
-    solver: Annotated[str | None, Option(help="lbfgs, cg, tnc, gd, sgd, adam or rmsprop.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
     lam: Annotated[float | None, Option("--lambda", help="The L2 penalty.")] = None,
     learning_rate: Annotated[float | None, Option("--learning-rate", "--step-size")] = None,
-    epochs: Annotated[int | None, Option(min=1)] = None,
-    batch_size: Annotated[int | None, Option(min=1)] = None,
-    holdout: Annotated[
-        float, Option("--holdout", "--held-out", help="The share kept for testing.")
-    ] = 0.2,
-    label_names: Annotated[str | None, Option(help="Display names, such as 10=0.")] = None,
+    dropout: Annotated[float | None, Option(help="The share of hidden units dropped.")] = None,
+    metric: Annotated[str | None, Option(help="What the best epoch is chosen by.")] = None,
+    balance: Annotated[bool, Option("--balance", help="Weight rare classes up.")] = False,
+    holdout: Holdout = None,
+    label_names: Annotated[
+        str | None, Option(metavar="PAIRS", help="Display names, such as 10=0.")
+    ] = None,
+    checkpoint_every: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="Save MODEL.checkpoint this often.")
+    ] = 300,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, and report its quality on held-out rows."""
     from fastmlp.files import check_output
-    from fastmlp.training.fit import fit
-    from fastmlp.training.recipe import Recipe
-    from fastmlp.training.split import hold_out
+    from fastmlp.training.parallel import on_cluster
+    from fastmlp.training.progress import progress
 
-    check_output(model_path, [data])
-    given: dict[str, Any] = {
-        "hidden": None if hidden is None else whole_numbers("--hidden", hidden),
-        "activation": activation,
-        "output": output,
-        "solver": solver,
+    check_output(model_path, [data, reading.labels])
+    sizes = None if hidden is None else whole_numbers("--hidden", hidden)
+    changes = settings.changes(
+        hidden=sizes,
+        epochs=epochs,
+        lam=lam,
+        learning_rate=learning_rate,
+        dropout=dropout,
+        metric=metric,
+    )
+    checkpoints = fastmlp.Checkpoints(f"{model_path}.checkpoint", checkpoint_every, resume, tell)
+    dataset = fastmlp.open_data(data, task=task, **reading.arguments())
+    with fastmlp.use_threads(threads), on_cluster(scheduler), progress(True) as watcher:
+        outcome = fastmlp.train_on(
+            dataset,
+            recipe,
+            changes,
+            holdout=holdout,
+            seed=seed,
+            announce=tell,
+            class_weight="balanced" if balance else None,
+            label_names=pairs("--label-names", label_names),
+            callback=watcher,
+            checkpoints=checkpoints,
+        )
+    outcome.model.save(model_path)
+    checkpoints.remove()
+    if as_json:
+        say_json(outcome.as_dict())
+        return
+    say(f"Stopped:  {outcome.model.histories[0].stop_reason}\nTraining: {outcome.training}")
+    if outcome.held_out:
+        say(f"Held out: {outcome.held_out}")
+    say()
+    say_table((outcome.held_out or outcome.training).table())
+    say(f"\nSaved {model_path}")
+
+
+def _values(*names: str, help: str) -> Any:
+    return Option(*names, metavar="VALUES", help=help)
+
+
+def sweep(
+    data: DataPath,
+    reading: Reading,
+    settings: Settings,
+    model_path: Annotated[
+        Path, Option("-o", metavar="MODEL", help="Where to save the best model.")
+    ] = Path("best.safetensors"),
+    page: Annotated[
+        Path | None, Option(help="Where to draw the curves. [default: MODEL.html]")
+    ] = None,
+    task: Task = None,
+    recipe: RecipeName = "auto",
+    hidden: Annotated[
+        list[str] | None,
+        Option(metavar="SIZES", help="Shapes to try, such as 25/100/64,64; or repeat the option."),
+    ] = None,
+    lam: Annotated[
+        list[str] | None, _values("--lambda", help="Such as 0,1,10. Swept if nothing else is.")
+    ] = None,
+    learning_rate: Annotated[
+        list[str] | None, _values("--learning-rate", "--step-size", help="Such as 0.001,0.01.")
+    ] = None,
+    epochs: Annotated[list[str] | None, _values(help="Such as 10,30,100.")] = None,
+    dropout: Annotated[list[str] | None, _values(help="Such as 0,0.1,0.3.")] = None,
+    rows: Annotated[
+        list[str] | None,
+        _values("--rows", "--train-size", help="A learning curve: counts, or shares up to 1."),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, help="Cross-validate, in place of one split.")
+    ] = None,
+    metric: Annotated[
+        str | None, Option(help="What to compare by. [default: accuracy or rmse]")
+    ] = None,
+    holdout: Holdout = None,
+    scheduler: Scheduler = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Train over a grid of settings, and keep the best model."""
+    from fastmlp.files import check_output
+    from fastmlp.training.parallel import on_cluster
+
+    page, journal = page or Path(f"{model_path}.html"), Path(f"{model_path}.trials")
+    check_output(model_path, [data, reading.labels])
+    check_output(page, [data, reading.labels, model_path])
+    lists = {
         "lam": lam,
         "learning_rate": learning_rate,
         "epochs": epochs,
-        "batch_size": batch_size,
+        "dropout": dropout,
+        "rows": rows,
     }
-    chosen = replace(Recipe(), **{key: value for key, value in given.items() if value is not None})
-    dataset = fastmlp.read_data(data)
-    kept, aside = hold_out(dataset.y, holdout, seed)
-    X, y = dataset.X, dataset.y
-    with fastmlp.use_threads(threads), status() as show:
-        model = fit(
-            X[kept],
-            y[kept],
-            chosen,
-            seed=seed,
-            picture=dataset.picture,
-            names=pairs("--label-names", label_names),
-            callback=lambda h: show(f"epoch {h.epochs}, cost {h.costs[-1]:.6f}"),
+    grid: dict[str, list[Any]] = {
+        name: _numbers(name, given) for name, given in lists.items() if given
+    }
+    if hidden:
+        grid["hidden"] = [
+            whole_numbers("--hidden", shape)
+            for shape in "/".join(hidden).replace(";", "/").split("/")
+        ]
+    fixed = {
+        name: grid.pop(name)[0] for name in list(grid) if len(grid[name]) == 1 and name != "rows"
+    }
+    if not grid and "lam" in fixed:
+        raise ValueError(
+            "give two or more values of some setting, such as --lambda 0,1,10 or --hidden 25/100"
         )
-    model.save(model_path)
-    training = fastmlp.evaluate(model, X[kept], y[kept], chosen.lam)
-    held_out = fastmlp.evaluate(model, X[aside], y[aside]) if len(aside) else None
+    dataset = fastmlp.read_data(data, task=task, **reading.arguments())
+    with fastmlp.use_threads(threads), on_cluster(scheduler), status() as show:
+        result = fastmlp.sweep(
+            dataset,
+            grid or {"lam": _LAMBDAS},
+            recipe,
+            settings.changes(**fixed),
+            folds=folds,
+            holdout=holdout,
+            metric=metric,
+            seed=seed,
+            journal=journal,
+            progress=show,
+        )
+    result.outcome.model.save(model_path)
+    fastmlp.write_sweep_page(result, page)
+    journal.unlink()
     if as_json:
-        say_json({"training": training.as_dict(), "held_out": held_out and held_out.as_dict()})
+        say_json(result.as_dict())
         return
-    say(f"Stopped: {model.training['history']['stop_reason']}")
-    say(f"Training: {describe(training)}")
-    if held_out:
-        say(f"Held out: {describe(held_out)}\n")
-    say_table((held_out or training).class_table())
-    say(f"\nSaved {model_path}")
+    say_table(result.table())
+    say(f"\nThe best, on rows that did not choose it: {result.outcome.held_out}")
+    say(f"Saved {model_path}, and drew the curves in {page}")
+
+
+def _numbers(name: str, given: list[str]) -> list[Any]:
+    try:
+        return [(int if name == "epochs" else float)(part) for part in ",".join(given).split(",")]
+    except ValueError:
+        raise ValueError(
+            f"the values of {name} must be numbers with commas; got {','.join(given)!r}"
+        ) from None

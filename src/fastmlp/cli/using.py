@@ -1,48 +1,95 @@
-"""`fastmlp predict` and `fastmlp evaluate`."""
+"""The commands that use a model: `predict`, `evaluate`, `report` and `export`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import fastmlp
-from fastmlp.cli.options import DataPath, Json, ModelPath
-from fastmlp.cli.printing import describe, say, say_json, say_table
+from fastmlp.cli.options import DataPath, Json, ModelPath, Reading, Threads
+from fastmlp.cli.printing import say, say_json, say_table, tell
 
 
 def predict(
     model_path: ModelPath,
     data: DataPath,
+    reading: Reading,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Instead of standard output.")
     ] = None,
+    id_column: Annotated[
+        str | None, Option("--id", metavar="COLUMN", help="A column to carry along.")
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    threads: Threads = None,
 ) -> None:
     """Predict each row, as CSV."""
-    from fastmlp.encoding.targets import spell
-    from fastmlp.files import atomic_write, check_output
+    from fastmlp.files import check_output
 
     if output:
         check_output(output, [model_path, data])
-    labels = fastmlp.load(model_path).predict(fastmlp.read_data(data, labelled=False).X)
-    text = "\n".join(["prediction", *map(spell, labels.tolist())])
-    if output is None:
-        say(text)
-        return
-    with atomic_write(output) as file:
-        file.write(f"{text}\n".encode())
+    model = fastmlp.load(model_path)
+    dataset = fastmlp.open_data(data, model=model, id_column=id_column, **reading.arguments())
+    with fastmlp.use_threads(threads):
+        fastmlp.write_predictions(model, dataset, output or sys.stdout.buffer, probabilities)
 
 
 def evaluate(
     model_path: ModelPath,
     data: DataPath,
+    reading: Reading,
     lam: Annotated[float, Option("--lambda", help="Add this L2 penalty to the cost.")] = 0.0,
+    threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows."""
-    model, dataset = fastmlp.load(model_path), fastmlp.read_data(data)
-    result = fastmlp.evaluate(model, dataset.X, dataset.y, lam)
+    model = fastmlp.load(model_path)
+    dataset = fastmlp.open_data(data, model=model, labelled=True, **reading.arguments())
+    with fastmlp.use_threads(threads):
+        result = fastmlp.evaluate_on(model, dataset, lam)
+    for note in dataset.notes:
+        tell(note)
     if as_json:
         say_json(result.as_dict())
         return
-    say(f"{describe(result)}\n")
-    say_table(result.class_table())
+    say(f"{result}\n")
+    say_table(result.table())
+
+
+def report(
+    model_path: ModelPath,
+    reading: Reading,
+    page: Annotated[Path, Option("--output", "-o", metavar="PAGE", help="The HTML page to write.")],
+    data: Annotated[
+        Path | None, Argument(metavar="[DATA]", help="Labelled rows to score it on.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a page about a model's quality and mistakes."""
+    from fastmlp.files import check_output
+
+    check_output(page, [model_path, data, reading.labels])
+    model = fastmlp.load(model_path)
+    dataset = data and fastmlp.read_data(data, model=model, labelled=True, **reading.arguments())
+    verdict = fastmlp.write_report(model, page, dataset)
+    if as_json:
+        say_json({"page": str(page), "verdict": verdict})
+    else:
+        say(f"{verdict}\nWrote {page}")
+
+
+def export(
+    model_path: ModelPath,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="Ending in .onnx or .mat.")
+    ],
+) -> None:
+    """Write a model as ONNX, or as Thetas for Octave and MATLAB."""
+    from fastmlp.files import check_output
+
+    check_output(output, [model_path])
+    fastmlp.export(fastmlp.load(model_path), output)
+    say(f"Wrote {output}")

@@ -40,7 +40,15 @@ class Number:
         low, lower, centre, upper, high = np.quantile(known, [0, 0.25, 0.5, 0.75, 1]).tolist()
         edges = np.unique(np.quantile(known, np.linspace(0, 1, bins + 1), method="nearest"))
         spread = upper - lower or (high - low) / 2 or 1.0
-        return cls(position, centre, spread, low, high, edges if len(edges) > 2 else edges[:0], len(known) < len(values))
+        return cls(
+            position,
+            centre,
+            spread,
+            low,
+            high,
+            edges if len(edges) > 2 else edges[:0],
+            len(known) < len(values),
+        )
 
     @property
     def width(self) -> int:
@@ -119,7 +127,9 @@ class Date:
     day_first: bool | None
 
     @classmethod
-    def learn(cls, position: int, days: NDArray[np.float64], bins: int, day_first: bool | None) -> Self:
+    def learn(
+        cls, position: int, days: NDArray[np.float64], bins: int, day_first: bool | None
+    ) -> Self:
         """From a column that is not constant."""
         known = days[~np.isnan(days)]
         periods = [p for p in CYCLES if np.ptp(known) > p and np.ptp(known % p) > 0]
@@ -137,6 +147,8 @@ class Date:
     def write(self, days: NDArray[np.float64], out: NDArray[np.float32]) -> None:
         """Fill in the inputs, a row of `out` for each: the time, then two harmonics of each cycle."""
         self.time.write(days, out[: self.time.width])
-        turns = np.where(np.isnan(days), self.time.centre, days) / np.array(self.periods)[:, None] % 1
+        turns = (
+            np.where(np.isnan(days), self.time.centre, days) / np.array(self.periods)[:, None] % 1
+        )
         angles = 2 * np.pi * np.concatenate([turns, 2 * turns])
         out[self.time.width :] = np.concatenate([np.sin(angles), np.cos(angles)])

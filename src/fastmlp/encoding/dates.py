@@ -33,11 +33,15 @@ def is_day_first(text: Text, column: Any, known: bool | None) -> bool | None:
     for code, value in enumerate(map(fold, text.distinct)):
         if re.match(_NUMERIC, value):
             first, second = map(int, re.findall(r"\d+", value)[:2])
-            if max(first, second) > 12 or "." in value[:3]:  # with full stops the day is always first
+            if (
+                max(first, second) > 12 or "." in value[:3]
+            ):  # with full stops the day is always first
                 return second <= 12
             unsure = code if unsure is None and first != second else unsure
     if unsure is not None and known is None:
-        problem = f"{text.distinct[unsure]!r} could be day or month first; write dates as 2024-12-31"
+        problem = (
+            f"{text.distinct[unsure]!r} could be day or month first; write dates as 2024-12-31"
+        )
         raise CellError(problem, text.first_row(unsure), column)
     return known
 
@@ -55,7 +59,9 @@ def as_days(values: NDArray[Any], column: Any, day_first: bool | None) -> NDArra
                 moment = _parse(folded, bool(day_first)).replace(tzinfo=None)
                 days[code] = (moment - _EPOCH) / datetime.timedelta(days=1)
         except (ValueError, OverflowError):
-            raise CellError(f"{some([value])} is not a date", text.first_row(code), column) from None
+            raise CellError(
+                f"{some([value])} is not a date", text.first_row(code), column
+            ) from None
     return days[text.codes]
 
 

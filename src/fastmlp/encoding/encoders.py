@@ -60,9 +60,24 @@ class MatrixEncoder:
 
         return block
 
+    def numbers(self, table: Table) -> NDArray[Any]:
+        """A table as a compact matrix, from which `expand` makes inputs."""
+        X = encode(self, table, warn=False)
+        return (
+            X
+            if X.dtype == np.uint8
+            else X.astype(np.float64 if self.scaling is None else self.scaling.dtype)
+        )
+
+    def expand(self, numbers: NDArray[Any]) -> NDArray[Any]:
+        """The inputs for some rows of `numbers`."""
+        return numbers
+
     def _check_scale(self, X: Any) -> None:
         assert self.scaling is not None
-        values = X.data[self.scaling[1, X.indices] > 0] if is_sparse(X) else X[:, self.scaling[1] > 0]
+        values = (
+            X.data[self.scaling[1, X.indices] > 0] if is_sparse(X) else X[:, self.scaling[1] > 0]
+        )
         size = float(np.abs(values).max(initial=0))
         is_small = not is_sparse(X) and 0 < size < self.largest / 100
         if is_small or 10 * self.largest < size < np.inf:
@@ -94,21 +109,30 @@ class TableEncoder:
 
     def blocks(self, table: Table, warn: bool = True) -> Blocks:
         """Check a table, and give a function from a slice of its rows to their inputs."""
+        read = self._read(table, warn)
+        return lambda rows: self._write([values[rows] for values in read])
+
+    def numbers(self, table: Table) -> NDArray[np.float64]:
+        """A table with one number for each cell that is used, from which `expand` makes inputs."""
+        return np.column_stack(self._read(table, False)).astype(np.float64, copy=False)
+
+    def expand(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
+        """The inputs for some rows of `numbers`."""
+        return in_blocks(len(numbers), 16 * self.width, lambda rows: self._write(numbers[rows].T))
+
+    def _read(self, table: Table, warn: bool) -> list[Any]:
         positions = table.locate(self.names, self.columns, [part.position for part in self.parts])
-        read: list[Any] = [
+        return [
             part.read(table.column(at), table.label(at), warn)
             for part, at in zip(self.parts, positions, strict=True)
         ]
-        width = self.width
 
-        def block(rows: slice) -> NDArray[np.float32]:
-            out, start = np.empty((width, rows.stop - rows.start), np.float32), 0
-            for part, values in zip(self.parts, read, strict=True):
-                part.write(values[rows], out[start : start + part.width])
-                start += part.width
-            return np.ascontiguousarray(out.T)
-
-        return block
+    def _write(self, read: Any) -> NDArray[np.float32]:
+        out, start = np.empty((self.width, len(read[0])), np.float32), 0
+        for part, values in zip(self.parts, read, strict=True):
+            part.write(values, out[start : start + part.width])
+            start += part.width
+        return np.ascontiguousarray(out.T)
 
 
 Encoder = MatrixEncoder | TableEncoder

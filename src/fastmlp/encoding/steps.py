@@ -31,14 +31,18 @@ def add_steps(encoder: TableEncoder, table: Table, truth: NDArray[Any], most: in
             number = part if isinstance(part, Number) else part.time
             columns.append((number, np.where(np.isnan(values), number.centre, values)))
     # Ranks keep every distinction when the tree narrows its input to float32.
-    distinct, ranks = zip(*(np.unique(values, return_inverse=True) for _, values in columns), strict=True)
+    distinct, ranks = zip(
+        *(np.unique(values, return_inverse=True) for _, values in columns), strict=True
+    )
     y = truth[::every]
     if y.ndim == 1:
         tree, gain = DecisionTreeClassifier(criterion="entropy"), _LEAST_GAIN / len(y)
         y = np.where(np.bincount(y)[y] > 2, y, -1)  # it objects to many classes of a row or two
     else:
         tree, gain = DecisionTreeRegressor(), _LEAST_GAIN / len(y) / 2
-        y = y.clip(*np.quantile(y * 1.0, [0.06, 0.94], axis=0)) if y.dtype != bool else y  # not at outliers
+        y = (
+            y.clip(*np.quantile(y * 1.0, [0.06, 0.94], axis=0)) if y.dtype != bool else y
+        )  # not at outliers
         y = (y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)
     tree.set_params(max_leaf_nodes=most + 1, min_impurity_decrease=gain, random_state=0)
     found = tree.fit(np.column_stack(ranks), y).tree_

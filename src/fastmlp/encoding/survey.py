@@ -25,7 +25,9 @@ _ID = re.compile(r"(?i:(.*[ _.-])?(id|index|key)|unnamed: 0|rownames|)|.*[a-z](I
 def learn_encoder(table: Table, bins: int, is_picture: bool = False) -> Encoder:
     """The encoder for data like this. Each number may be cut into up to `bins` ramps."""
     if table.width == 0:
-        raise ValueError(f"X has 0 feature(s) (shape={table.data.shape}) while a minimum of 1 is required.")
+        raise ValueError(
+            f"X has 0 feature(s) (shape={table.data.shape}) while a minimum of 1 is required."
+        )
     if is_sparse(table.array) and (table.width > _WIDE or table.rows * table.width > 10**8):
         return _for_sparse(table)
     if table.width >= _MANY_COLUMNS or is_picture:
@@ -41,7 +43,9 @@ def linear_encoder(table: Table) -> MatrixEncoder | None:
     This is all that a Theta file can express. None if the table is not just complete numbers.
     """
     X = None if is_sparse(table.array) and table.width > _WIDE else table.matrix()
-    if X is None or any(_is_id(name, table.column(at)) for at, name in enumerate(table.names or ())):
+    if X is None or any(
+        _is_id(name, table.column(at)) for at, name in enumerate(table.names or ())
+    ):
         return None
     size = max(float(X.max()), -float(X.min()))
     if 0.1 <= size <= 4:
@@ -51,8 +55,12 @@ def linear_encoder(table: Table) -> MatrixEncoder | None:
     if pixels := table.width >= _MANY_COLUMNS and _for_pixels(table, False):
         return pixels
     X = X.toarray() if is_sparse(X) else X
-    spreads = np.where(np.ptp(X.astype(np.float64), axis=0) > 0, X.std(axis=0, dtype=np.float64), np.inf)
-    return MatrixEncoder(table.width, table.names, np.stack([X.mean(axis=0, dtype=np.float64), 1 / spreads]), size)
+    spreads = np.where(
+        np.ptp(X.astype(np.float64), axis=0) > 0, X.std(axis=0, dtype=np.float64), np.inf
+    )
+    return MatrixEncoder(
+        table.width, table.names, np.stack([X.mean(axis=0, dtype=np.float64), 1 / spreads]), size
+    )
 
 
 def _for_sparse(table: Table) -> MatrixEncoder:
@@ -64,9 +72,16 @@ def _for_sparse(table: Table) -> MatrixEncoder:
     if not sizes.any():
         raise ValueError("every value of X is 0")
     typical = np.median(sizes[sizes > 0])
-    scale = np.divide(1, np.where(abs(np.log10(sizes / typical + 1e-300)) < 2, typical, sizes), where=sizes > 0, out=sizes * 0)
+    scale = np.divide(
+        1,
+        np.where(abs(np.log10(sizes / typical + 1e-300)) < 2, typical, sizes),
+        where=sizes > 0,
+        out=sizes * 0,
+    )
     scale /= np.sqrt(np.square(X.data * scale[X.indices]).sum() / table.rows)
-    return MatrixEncoder(table.width, None, np.stack([0 * scale, scale]).astype(np.float32), float(sizes.max()))
+    return MatrixEncoder(
+        table.width, None, np.stack([0 * scale, scale]).astype(np.float32), float(sizes.max())
+    )
 
 
 def _for_pixels(table: Table, is_picture: bool) -> MatrixEncoder | None:
@@ -91,12 +106,18 @@ def _for_pixels(table: Table, is_picture: bool) -> MatrixEncoder | None:
     centres = np.where(varies, sample.mean(axis=0, dtype=np.float64), 0)
     sample -= centres.astype(np.float32)
     sample *= (varies / unit).astype(np.float32)
-    spread = unit * max(np.sqrt(np.einsum("ij,ij->j", sample, sample).sum() / len(sample) / varies.sum()), 0.01)
-    left_out = {str(table.label(at)): "looks like an id" for at in set(range(table.width)) - set(used)}
+    spread = unit * max(
+        np.sqrt(np.einsum("ij,ij->j", sample, sample).sum() / len(sample) / varies.sum()), 0.01
+    )
+    left_out = {
+        str(table.label(at)): "looks like an id" for at in set(range(table.width)) - set(used)
+    }
     left_out |= {str(table.label(used[i])): "constant" for i in np.flatnonzero(~varies).tolist()}
     scaling = np.stack([centres, varies * _PIXEL_SPREAD / spread]).astype(np.float32)
     only = used if len(used) < table.width else None
-    return MatrixEncoder(table.width, table.names, scaling, float(sizes[varies].max()), only, left_out)
+    return MatrixEncoder(
+        table.width, table.names, scaling, float(sizes[varies].max()), only, left_out
+    )
 
 
 def _for_table(table: Table, bins: int) -> TableEncoder:
@@ -165,4 +186,6 @@ def _is_id(name: str, values: NDArray[Any]) -> bool:
     """A telling name is needed too: different whole numbers in every row can be a real feature."""
     if not _ID.fullmatch(name.strip()):
         return False
-    return values.dtype.kind not in "uif" or ((values % 1 == 0).all() and len(np.unique(values)) == len(values) > 10)
+    return values.dtype.kind not in "uif" or (
+        (values % 1 == 0).all() and len(np.unique(values)) == len(values) > 10
+    )

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from fastmlp.engine.data import is_sparse
 from fastmlp.errors import CellError, WidthError, some
 
-MISSING = frozenset({"", "?", "na", "n/a", "nan", "nat", "null", "none", "<na>", "#n/a", "-", "--", "."})
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "nan", "nat", "null", "none", "<na>", "#n/a", "-", "--", "."}
+)
 UNNAMED = "unnamed column "  # a frame from a file with no header has this before each position
 TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -47,7 +49,9 @@ class Text(NamedTuple):
         try:
             codes = [seen.setdefault(value, len(seen)) for value in values.tolist()]
         except TypeError as error:
-            raise TypeError(f"each argument must be a string, a number or a date ({error})") from None
+            raise TypeError(
+                f"each argument must be a string, a number or a date ({error})"
+            ) from None
         return cls(list(seen), np.array(codes, np.intp))
 
     def first_row(self, code: int) -> int:
@@ -66,7 +70,9 @@ def as_floats(values: NDArray[Any], column: Any) -> NDArray[np.float64]:
         numbers = [to_number(fold(value)) for value in text.distinct]
         if None in numbers:
             code = numbers.index(None)
-            raise CellError(f"{some([text.distinct[code]])} is not a number", text.first_row(code), column)
+            raise CellError(
+                f"{some([text.distinct[code]])} is not a number", text.first_row(code), column
+            )
         floats = np.array(numbers, np.float64)[text.codes]
     if (infinite := np.isinf(floats)).any():
         row = int(infinite.argmax())
@@ -126,7 +132,10 @@ class Table:
 
     def is_categorical(self, position: int) -> bool:
         """Whether the frame declares a column to be categories, even if they are numbers."""
-        return self.frame is not None and type(self.frame[:, position].dtype).__name__ in ("Categorical", "Enum")
+        return self.frame is not None and type(self.frame[:, position].dtype).__name__ in (
+            "Categorical",
+            "Enum",
+        )
 
     def matrix(self, positions: Sequence[int] | None = None) -> Any:
         """All or some of the columns as one matrix, or None if they are not all plain numbers."""
@@ -142,7 +151,9 @@ class Table:
         """Where the `needed` ones are among these columns, of a table with such names and width."""
         if names is None or self.names is None:
             if self.width != width:
-                raise WidthError(f"X has {self.width} features, but the model is expecting {width} features as input")
+                raise WidthError(
+                    f"X has {self.width} features, but the model is expecting {width} features as input"
+                )
             return list(needed)
         places = {name: position for position, name in enumerate(self.names)}
         if not places.keys() >= set(names):

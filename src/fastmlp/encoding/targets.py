@@ -25,7 +25,9 @@ def as_columns(y: Any) -> tuple[NDArray[Any], list[str]]:
         return np.column_stack(columns), table.names or []
     Y = y.toarray() if is_sparse(y) else np.asarray(y)
     if Y.ndim not in (1, 2) or Y.dtype.kind == "c":
-        raise ValueError(f"y must be a column of real values, or several; got {Y.dtype} of shape {Y.shape}")
+        raise ValueError(
+            f"y must be a column of real values, or several; got {Y.dtype} of shape {Y.shape}"
+        )
     if Y.ndim == 1 or Y.shape[1] == 1:
         return Y.reshape(-1, 1), [str(getattr(y, "name", None) or "y")]
     return Y, [str(column) for column in range(Y.shape[1])]
@@ -53,10 +55,18 @@ class Classes:
     def of(cls, y: Any, names: Mapping[str, str] | None = None) -> Self:
         """The classes that occur in y. `names` maps the spelling of some labels to display names."""
         (Y, columns), names = as_columns(y), names or {}
-        distinct = Y[:, 0] if Y.dtype.kind != "O" else Y[np.unique(Text.of(Y[:, 0]).codes, return_index=True)[1], 0]
-        for label in distinct.tolist() if Y.dtype.kind == "O" else distinct[distinct != distinct].tolist():
+        distinct = (
+            Y[:, 0]
+            if Y.dtype.kind != "O"
+            else Y[np.unique(Text.of(Y[:, 0]).codes, return_index=True)[1], 0]
+        )
+        for label in (
+            distinct.tolist() if Y.dtype.kind == "O" else distinct[distinct != distinct].tolist()
+        ):
             if not isinstance(label, str) and not fold(label):
-                row = next(i for i, value in enumerate(Y[:, 0].tolist()) if spell(value) == spell(label))
+                row = next(
+                    i for i, value in enumerate(Y[:, 0].tolist()) if spell(value) == spell(label)
+                )
                 raise CellError("the label is missing (NaN)", row, columns[0])
         try:
             labels = np.unique(distinct)
@@ -65,7 +75,9 @@ class Classes:
         if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
             raise ValueError("Unknown label type: continuous. To predict a number, use regression.")
         if len(labels) > MOST_CLASSES:
-            raise ValueError(f"there are {len(labels):,} classes, and the limit is {MOST_CLASSES:,}")
+            raise ValueError(
+                f"there are {len(labels):,} classes, and the limit is {MOST_CLASSES:,}"
+            )
         spelled = [spell(label) for label in labels.tolist()]
         if unknown := set(names) - set(spelled):
             raise ValueError(f"cannot name {some(sorted(unknown))}: the labels are {some(spelled)}")
@@ -90,7 +102,9 @@ class Classes:
             known |= {key: k for k, key in enumerate(keys)}
         found = [known.get(spell(label), known.get(_key(label), -1)) for label in distinct]
         if unknown := [spell(label) for label, k in zip(distinct, found, strict=True) if k < 0]:
-            raise ValueError(f"the model does not know the labels {some(unknown)}; it knows {some(map(spell, labels))}")
+            raise ValueError(
+                f"the model does not know the labels {some(unknown)}; it knows {some(map(spell, labels))}"
+            )
         return np.array(found, np.int32)[codes]
 
     def for_network(self, truth: NDArray[Any], outputs: int) -> dict[str, Any]:
@@ -107,7 +121,9 @@ class Classes:
         return self.labels[(H[:, 0] > 0.5) * 1 if H.shape[1] == 1 else H.argmax(axis=1)]
 
 
-def _as_numbers(y: Any, columns: int, words: Mapping[str, float] | None = None) -> NDArray[np.float64]:
+def _as_numbers(
+    y: Any, columns: int, words: Mapping[str, float] | None = None
+) -> NDArray[np.float64]:
     Y, names = as_columns(y)
     if Y.shape[1] != columns:
         raise ValueError(f"the model predicts {columns} columns, and y has {Y.shape[1]}")

@@ -161,10 +161,15 @@ class Examples(Features):
         if self.weights is not None:
             self.source.row_weights = readable(self.weights, net.dtype)
 
-    def subset(self, rows: NDArray[np.int64]) -> "Examples":
-        """A copy of some rows."""
-        net, X, *labels, scaling = self.__reduce__()[1]
-        return _examples(net, X[rows], *(None if a is None else a[rows] for a in labels), scaling)
+    def subset(self, rows: NDArray[np.int64], X: Any = None, scaling: Any = None) -> "Examples":
+        """A copy of some rows, with other features and scaling if those are given."""
+        net, own, *labels, own_scaling = self.__reduce__()[1]
+        labels = [None if array is None else array[rows] for array in labels]
+        return (
+            _examples(net, own[rows], *labels, own_scaling)
+            if X is None
+            else _examples(net, X, *labels, scaling)
+        )
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         held = vars(self.source)

@@ -56,6 +56,9 @@ class Plan:
         self.net, self.optimiser, self.batch_size = net, state, batch_size
         self.is_sparse, self._manner = density is not None, manner or Manner()
         self._cuts = cuts = Cuts(net, batch_size, density)
+        self.stretch = batch_size * max(
+            1, WORK_PER_CALL // cuts.work
+        )  # rows, for a tenth of a second
         self._pacer = Pacer(
             cuts.work, cuts.threads, cuts.chunks if cuts.chunks > 1 else threads.MAX_THREADS
         )

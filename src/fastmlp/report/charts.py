@@ -1,6 +1,6 @@
 """Plots of numbers: costs, confusions and sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,20 +15,28 @@ from matplotlib.ticker import (
 )
 
 from fastmlp.evaluation import Evaluation
-from fastmlp.report.style import HELD_OUT, TRAINING, chart, new_plot, plain
+from fastmlp.report.style import FAINT, HELD_OUT, TRAINING, chart, new_plot, plain
 from fastmlp.training.history import History
 
 _MOST_CLASSES = 25
 
 
 def plot_costs(history: History) -> Figure:
-    """The cost in each epoch of a training run."""
+    """The cost in each epoch of a training run, and on its validation rows if it had any."""
     figure, axes = chart()
     marker = "o" if history.epochs < 20 else None
-    axes.plot(np.arange(1, history.epochs + 1), history.costs, color=TRAINING, marker=marker)
-    if min(history.costs) > 0 and max(history.costs) > 5 * min(history.costs):
+    epochs, costs = np.arange(1, history.epochs + 1), history.costs + history.validation_costs
+    axes.plot(epochs, history.costs, color=TRAINING, marker=marker, label="training")
+    if history.validation_costs:
+        axes.plot(
+            epochs, history.validation_costs, color=HELD_OUT, marker=marker, label="validation"
+        )
+        if history.best_epoch:
+            axes.axvline(history.best_epoch, color=FAINT, linestyle=":", label="kept")
+        axes.legend(frameon=False)
+    if min(costs) > 0 and max(costs) > 5 * min(costs):
         axes.set_yscale("log")
-        is_wide = max(history.costs) > 1000 * min(history.costs)
+        is_wide = max(costs) > 1000 * min(costs)
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if is_wide else (1, 2, 5)))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.yaxis.set_minor_formatter(NullFormatter())
@@ -44,7 +52,8 @@ def plot_confusion(evaluation: Evaluation) -> Figure:
     involved = errors.sum(axis=0) + errors.sum(axis=1)
     most_confused = set(np.argsort(-involved, kind="stable")[:_MOST_CLASSES].tolist())
     shown = [k for k in evaluation.display_order if k in most_confused]
-    names = [plain(evaluation.classes[k].name) for k in shown]
+    classes = evaluation.classes
+    names = [plain(classes[k].name) for k in shown]
     counts, errors, n = counts[np.ix_(shown, shown)], errors[np.ix_(shown, shown)], len(shown)
 
     longest = max(map(len, names))
@@ -80,11 +89,12 @@ def plot_sweep(
     held_out: Sequence[float],
     setting: str = "lambda",
     score: str = "accuracy",
+    label: str = "held out",
 ) -> Figure:
     """The training and held-out score at each value of a setting."""
     figure, axes = chart()
     axes.plot(training, "o-", color=TRAINING, label="training")
-    axes.plot(held_out, "s-", color=HELD_OUT, label="held out")
+    axes.plot(held_out, "s-", color=HELD_OUT, label=label)
     axes.set_xticks(
         range(len(values)), [f"{v:g}" if isinstance(v, float) else plain(v) for v in values]
     )
@@ -92,4 +102,49 @@ def plot_sweep(
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel=setting, ylabel=score)
     axes.legend(frameon=False)
+    return figure
+
+
+def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
+    """One target's errors against its predictions."""
+    figure, axes = chart()
+    every = 1 + evaluation.rows // 5000
+    predicted, truth = evaluation.values[::every, column], evaluation.truth[::every, column]
+    axes.axhline(0, color=FAINT)
+    axes.plot(predicted, truth - predicted, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
+    axes.set(
+        xlabel=f"predicted {plain(evaluation.target.columns[column])}", ylabel="true less predicted"
+    )
+    return figure
+
+
+def plot_calibration(evaluation: Evaluation) -> Figure:
+    """How often the answers of each level of confidence are right."""
+    values, truth = evaluation.values, evaluation.truth
+    if truth.ndim == 1:
+        sure, is_right = values.max(axis=1), values.argmax(axis=1) == truth
+    else:
+        sure, is_right = np.maximum(values, 1 - values).ravel(), ((values > 0.5) == truth).ravel()
+    bins = np.minimum(sure * 10, 9).astype(int)
+    counts = np.bincount(bins)
+    x, y = (
+        np.bincount(bins, weights)[counts > 0] / counts[counts > 0] for weights in (sure, is_right)
+    )
+    figure, axes = chart(4.4, 3.8)
+    axes.plot([x.min(), 1], [x.min(), 1], "--", color=FAINT)
+    axes.plot(x, y, color=TRAINING)
+    axes.scatter(x, y, 12 + 150 * np.sqrt(counts[counts > 0] / len(sure)), color=TRAINING)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, 0))
+    axes.set(xlabel="confidence", ylabel="right")
+    return figure
+
+
+def plot_importance(importance: Mapping[str, float], score: str = "loss", most: int = 20) -> Figure:
+    """The first results of `permutation_importance`, as bars."""
+    names = list(importance)[:most]
+    figure, axes = chart(6.4, 0.9 + 0.24 * len(names))
+    axes.barh(range(len(names)), [importance[name] for name in names], color=TRAINING)
+    axes.set_yticks(range(len(names)), [plain(name, 28) for name in names])
+    axes.set(xlabel=f"rise in {score} when shuffled", ylim=(len(names) - 0.4, -0.6))
     return figure

@@ -10,7 +10,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
+from fastmlp.encoding.encoders import encode
 from fastmlp.encoding.pictures import Picture
+from fastmlp.encoding.table import Table
 from fastmlp.model import Model
 from fastmlp.network import Network
 from fastmlp.report.style import MISTAKE, Plot, plain
@@ -46,7 +48,7 @@ def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
     names = [plain(name, 11) for name in model.target.names]
     gap = " " if max(map(len, names)) <= 3 else "\n"
     captions = [f"{names[truth[i]]}{gap}→ {names[P[i].argmax()]}\n{P[i].max():.0%}" for i in worst]
-    images = model.picture.upright(np.asarray(X)[worst].reshape(len(worst), -1))
+    images = model.picture.upright(encode(model.encoder, Table(Table(X).take(worst)), warn=False))
     return _mosaic(images, "gray_r", min(8, len(worst)), captions)
 
 

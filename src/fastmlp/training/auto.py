@@ -9,7 +9,16 @@ from fastmlp.encoding.targets import Classes, Numbers, Target
 from fastmlp.training.recipe import FULL_BATCH, Recipe
 
 BINS = 16
-_FOR_ANY_SOLVER = ("hidden", "activation", "output", "dtype", "bins", "steps", "ensemble", "validation_fraction")
+_FOR_ANY_SOLVER = (
+    "hidden",
+    "activation",
+    "output",
+    "dtype",
+    "bins",
+    "steps",
+    "ensemble",
+    "validation_fraction",
+)
 
 
 def choose(encoder: Encoder, target: Target, rows: int, settings: Mapping[str, Any]) -> Recipe:
@@ -35,7 +44,10 @@ def choose(encoder: Encoder, target: Target, rows: int, settings: Mapping[str, A
         chosen |= _for_sparse(rows)
     if (solver := given.get("solver", "adam")) != "adam":
         # The step size and the noise were chosen for Adam. Other solvers get the plain penalty.
-        kept = (*_FOR_ANY_SOLVER, *(() if solver in (*FULL_BATCH, "gd") else ("epochs", "batch_size", "schedule")))
+        kept = (
+            *_FOR_ANY_SOLVER,
+            *(() if solver in (*FULL_BATCH, "gd") else ("epochs", "batch_size", "schedule")),
+        )
         chosen = {name: value for name, value in chosen.items() if name in kept}
     return Recipe().but(chosen | given)
 
@@ -65,17 +77,22 @@ def _for_table(rows: int, is_numbers: bool) -> dict[str, Any]:
 
 
 def _for_pixels(rows: int, is_numbers: bool, given: Mapping[str, Any]) -> dict[str, Any]:
-    epochs = given.get("epochs") or _between(4, 18 * (rows / 60_000) ** -0.5, 60)
-    is_small, is_brief = rows < 10_000, epochs <= 5 and rows < 500_000
+    is_distorted, is_small = bool(given.get("augment")), rows < 10_000
+    usual = _between(2, 18 * (rows / 60_000) ** -0.5, 60) * (3 if is_distorted else 1)
+    epochs = given.get("epochs", usual)
+    is_brief = epochs * rows <= 300_000 and epochs <= 5
     return {
         "hidden": (256, 256),
         "epochs": epochs,
         "batch_size": 2 ** _between(5, math.log2(rows / 32), 7 if is_brief else 8),
         "learning_rate": 0.02 if is_brief else 0.003,
-        "input_dropout": 0.0 if is_brief or is_numbers else 0.1,
-        "weight_decay": 0.05 if is_brief else 0.2,
+        "input_dropout": 0.0 if is_brief or is_numbers or is_distorted else 0.1,
+        "weight_decay": 0.05 if is_brief or is_distorted else 0.2,
         "ensemble": 2 if is_small else 1,
-        "validation_fraction": _validation(rows, 600) / (2 if rows < 3000 else 1),
+        # These few rows draw the curves and set the confidence. They are too few to choose an epoch.
+        "validation_fraction": _validation(rows, 300) / (2 if rows < 3000 else 1),
+        "keep_best": is_numbers
+        or not given.keys().isdisjoint(("metric", "patience", "validation_fraction")),
     }
 
 

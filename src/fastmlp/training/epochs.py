@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,16 +14,12 @@ from fastmlp.engine.learning import Manner, Plan, optimiser
 from fastmlp.errors import DivergenceError
 from fastmlp.network import Network
 from fastmlp.training.history import History, Watcher, should_stop
+from fastmlp.training.supply import Block
 
 # Given the epoch's number: blocks of examples, each with the order in which to take its rows.
-Feed: TypeAlias = Callable[[int], Iterable[tuple[Examples, NDArray[np.int64]]]]
+Feed: TypeAlias = Callable[[int], Iterable[Block]]
 # Given the number of updates so far and of batches to come: their step size, or one for each.
 Schedule: TypeAlias = Callable[[int, int], Any]
-
-
-def shuffled(examples: Examples, rows: NDArray[np.int64], seed: int) -> Feed:
-    """These rows, in an order that depends only on the seed and the epoch."""
-    return lambda epoch: [(examples, np.random.default_rng([seed, epoch]).permutation(rows))]
 
 
 class Trainer:
@@ -34,11 +31,13 @@ class Trainer:
         self.net, self._manner = net, manner or Manner()
         self.optimiser = optimiser(net.parameters, rule, **settings)
         self._plan: Plan | None = None
+        self._position = np.zeros(3)  # within the epoch: stretches done, their cost, and their rows
 
     @property
     def state(self) -> list[NDArray[Any]]:
         """With the network, all that a later run depends on. Assign to continue from a copy."""
-        return [self.optimiser.first_moment, self.optimiser.second_moment, self.optimiser.steps]
+        moments = self.optimiser.first_moment, self.optimiser.second_moment
+        return [*moments, self.optimiser.steps, self._position]
 
     @state.setter
     def state(self, arrays: list[NDArray[Any]]) -> None:
@@ -54,6 +53,14 @@ class Trainer:
         self._plan = plan
         return plan
 
+    def _stretches(
+        self, blocks: Iterable[Block], batch_size: int
+    ) -> Iterator[tuple[Plan, Examples, NDArray[np.int64]]]:
+        for examples, order in blocks:
+            plan = self._plan_for(examples, batch_size)
+            for top in range(0, len(order), plan.stretch):
+                yield plan, examples, order[top : top + plan.stretch]
+
     def run(
         self,
         history: History,
@@ -62,17 +69,24 @@ class Trainer:
         schedule: Schedule,
         epochs: int,
         watchers: list[Watcher],
+        pause: Callable[[], None] | None = None,
     ) -> History:
-        """Train for more epochs, adding to `history`, unless a watcher stops it sooner."""
-        started = time.perf_counter() - history.seconds
+        """Train for more epochs, adding to `history`, unless a watcher stops it sooner.
+
+        `pause` is called about ten times a second, at moments when `state` can be saved.
+        """
+        started, position = time.perf_counter() - history.seconds, self._position
+        if pause is None:
+            position[:] = 0  # an epoch that was broken off is not continued
         for _ in range(epochs):
-            cost, rows = 0.0, 0
-            for examples, order in feed(history.epochs):
+            stretches = self._stretches(feed(history.epochs), batch_size)
+            for plan, examples, order in islice(stretches, int(position[0]), None):
+                if pause:
+                    pause()
                 rates = schedule(int(self.optimiser.steps[0]), -(-len(order) // batch_size))
-                cost += self._plan_for(examples, batch_size).run(examples, order, rates) * len(
-                    order
-                )
-                rows += len(order)
+                position += 1, plan.run(examples, order, rates) * len(order), len(order)
+            _, cost, rows = position.tolist()
+            position[:] = 0
             if not math.isfinite(cost):
                 raise diverged(history.epochs + 1)
             history.costs.append(cost / rows)

@@ -19,11 +19,22 @@ def progress(is_shown: bool, callback: Watcher | None = None) -> Iterator[Watche
         yield callback
         return
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
 
     console = Console(stderr=True)
     is_live = console.is_terminal or console.is_jupyter
-    columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+    columns = (
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}"),
+    )
     bar = Progress(*columns, console=console, transient=True, disable=not is_live)
     task, last_line = bar.add_task("", total=1), -math.inf
 

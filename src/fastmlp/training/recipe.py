@@ -26,8 +26,14 @@ LOSSES = {
     "quantile": "quantile",
     "poisson": "poisson",
 }
-_STEPS = "batch_size learning_rate momentum schedule weight_decay dropout input_dropout label_smoothing"
-_UNUSED = dict.fromkeys(FULL_BATCH, _STEPS.split()) | {"gd": ["batch_size"], "rmsprop": ["momentum"]}
+_STEPS = (
+    "batch_size learning_rate momentum schedule weight_decay dropout input_dropout "
+    "label_smoothing augment"
+)
+_UNUSED = dict.fromkeys(FULL_BATCH, _STEPS.split()) | {
+    "gd": ["batch_size", "augment"],
+    "rmsprop": ["momentum"],
+}
 
 
 @dataclass(frozen=True)
@@ -55,14 +61,15 @@ class Recipe:
     dropout: float = 0.0
     input_dropout: float = 0.0
     label_smoothing: float = 0.0
+    augment: float = 0.0
     ensemble: int = 1
     validation_fraction: float = 0.0
     metric: str = "loss"
+    keep_best: bool = True
     patience: int | None = None
     calibrate: bool = False
     bins: int = 0
     steps: int = 0
-    init_scale: float = 1.0
     dtype: str = "float64"
 
     def __post_init__(self) -> None:
@@ -73,9 +80,16 @@ class Recipe:
         for name in ("epochs", "batch_size", "ensemble", "patience"):
             if getattr(self, name) is not None:
                 check_range(name, operator.index(getattr(self, name)), 1)
-        for name in ("momentum", "beta2", "dropout", "input_dropout", "label_smoothing", "validation_fraction"):
+        for name in (
+            "momentum",
+            "beta2",
+            "dropout",
+            "input_dropout",
+            "label_smoothing",
+            "validation_fraction",
+        ):
             check_range(name, getattr(self, name) or 0, 0, 1)
-        for name in ("lam", "tolerance", "weight_decay", "bins", "steps"):
+        for name in ("lam", "tolerance", "weight_decay", "bins", "steps", "augment"):
             check_range("lambda" if name == "lam" else name, getattr(self, name), 0)
         if self.learning_rate is not None:
             check_positive("the learning rate (step size)", self.learning_rate)
@@ -87,7 +101,9 @@ class Recipe:
         """This recipe with some settings changed. None leaves a setting as it is."""
         if unknown := set(settings) - {field.name for field in fields(self)}:
             raise ValueError(f"a recipe has no setting {some(sorted(unknown))}")
-        return replace(self, **{name: value for name, value in settings.items() if value is not None})
+        return replace(
+            self, **{name: value for name, value in settings.items() if value is not None}
+        )
 
 
 def loss_settings(loss: str | None, quantile: float | None) -> dict[str, Any]:

@@ -22,4 +22,6 @@ SCHEDULES: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
 
 def schedule(name: str, peak: float, steps: int) -> Callable[[int, int], NDArray[Any]]:
     """A run's step sizes, from the updates made so far and the number of batches to come."""
-    return lambda done, count: peak * SCHEDULES[name]((done + np.arange(count) + 0.5).clip(max=steps) / steps)
+    return lambda done, count: (
+        peak * SCHEDULES[name]((done + np.arange(count) + 0.5).clip(max=steps) / steps)
+    )

@@ -33,4 +33,8 @@ def groups_of(truth: NDArray[Any]) -> NDArray[np.integer]:
     if truth.ndim == 1:
         return truth
     totals = truth.sum(axis=1) if truth.dtype == bool else truth[:, 0]
-    return np.argsort(np.argsort(totals, kind="stable")) * max(1, min(50, len(truth) // 20)) // len(truth)
+    return (
+        np.argsort(np.argsort(totals, kind="stable"))
+        * max(1, min(50, len(truth) // 20))
+        // len(truth)
+    )

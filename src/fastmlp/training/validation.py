@@ -25,7 +25,9 @@ def find_metric(name: str, target: Target) -> metrics.Metric | None:
 class Validator:
     """A watcher that scores each epoch, keeps the best weights, and runs out of patience."""
 
-    def __init__(self, net: Network, examples: Examples, truth: NDArray[Any], target: Target, recipe: Recipe) -> None:
+    def __init__(
+        self, net: Network, examples: Examples, truth: NDArray[Any], target: Target, recipe: Recipe
+    ) -> None:
         self.net, self.examples, self.truth, self.target = net, examples, truth, target
         self.recipe, self.metric = recipe, find_metric(recipe.metric, target)
         self.best = net.parameters.copy()
@@ -38,7 +40,9 @@ class Validator:
         history.metric = self.recipe.metric
         history.validation_costs.append(loss)
         history.validation_scores.append(score)
-        if history.best_epoch is None or self._merit(history, history.epochs) > self._merit(history, history.best_epoch):
+        if history.best_epoch is None or self._merit(history, history.epochs) > self._merit(
+            history, history.best_epoch
+        ):
             history.best_epoch, self.best[:] = history.epochs, self.net.parameters
         if history.epochs - history.best_epoch < (self.recipe.patience or math.inf):
             return None
@@ -51,9 +55,12 @@ class Validator:
         sign = self.metric.sign if self.metric else -1
         return (sign * score, -loss) if math.isfinite(loss) else (-math.inf, 0)
 
-    def finish(self) -> None:
+    def finish(self, history: History) -> None:
         """Give the network its best weights, and if asked, the confidence that fits these rows."""
-        self.net.parameters = self.best
+        if self.recipe.keep_best:
+            self.net.parameters = self.best
+        else:
+            history.best_epoch = None
         if self.recipe.calibrate and self.net.output in ("softmax", "sigmoid"):
             self._calibrate()
 

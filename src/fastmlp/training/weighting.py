@@ -1,6 +1,6 @@
 """Weights of classes and rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from fastmlp.encoding.targets import Classes, Target
 from fastmlp.errors import check_range
 
 
-def class_weights(given: Any, target: Target, truth: NDArray[Any], weights: Any) -> NDArray[Any] | None:
+def class_weights(
+    given: Any, target: Target, truth: NDArray[Any], weights: Any
+) -> NDArray[Any] | None:
     """A weight for each class, from "balanced" or from a mapping of some labels."""
     if given is None:
         return None
@@ -18,7 +20,9 @@ def class_weights(given: Any, target: Target, truth: NDArray[Any], weights: Any)
         raise ValueError("class_weight needs one class a row; use sample_weight")
     if isinstance(given, Mapping):
         result = np.ones(len(target.labels))
-        for k, weight in zip(target.truth(np.array(list(given), object)), given.values(), strict=True):
+        for k, weight in zip(
+            target.truth(np.array(list(given), object)), given.values(), strict=True
+        ):
             check_range("a class's weight", weight, 0)
             result[k] = weight
         return result
@@ -27,8 +31,15 @@ def class_weights(given: Any, target: Target, truth: NDArray[Any], weights: Any)
     return 1 / np.bincount(truth, weights)
 
 
-def row_weights(weights: Any, by_class: NDArray[Any] | None, truth: NDArray[Any]) -> NDArray[Any] | None:
-    """The two kinds of weight multiplied, and scaled to a mean of 1. None if all are equal."""
-    if by_class is not None:
-        weights = by_class[truth] * (1 if weights is None else weights)
-    return None if weights is None or weights.min() == weights.max() > 0 else weights / (weights.mean() or 1)
+def row_weights(weights: Any, by_class: Any, truth: NDArray[Any]) -> Callable[[Any, Any], Any]:
+    """A function from any rows' weights and truth to their whole weight, whose mean on these is 1."""
+
+    def product(weights: Any, truth: NDArray[Any]) -> Any:
+        return (
+            weights if by_class is None else by_class[truth] * (1 if weights is None else weights)
+        )
+
+    if weights is None and by_class is None:
+        return product
+    mean = product(weights, truth).mean() or 1
+    return lambda weights, truth: product(weights, truth) / mean

@@ -1,0 +1,24 @@
+"""Writing a model for other programs."""
+
+from pathlib import Path
+from typing import Any
+
+from fastmlp.errors import check_choice
+from fastmlp.files import PathLike, atomic_write
+from fastmlp.formats.thetas import write_thetas
+
+
+def export(model: Any, path: PathLike) -> None:
+    """Write a `Model` or a fitted estimator as `.onnx`, or as a `.mat` of Thetas."""
+    suffix, write = Path(path).suffix.lower(), write_thetas
+    check_choice("the exported file's ending", suffix, (".onnx", ".mat"))
+    if suffix == ".onnx":
+        try:
+            from fastmlp.formats.onnx_graph import write_onnx
+        except ImportError:
+            raise ValueError(
+                'ONNX export needs onnx: install fastmlp with its extra, ".[onnx]"'
+            ) from None
+        write = write_onnx
+    with atomic_write(path) as file:
+        write(getattr(model, "model_", model), file)

@@ -1,0 +1,177 @@
+"""A model as an ONNX graph: the encoding, every network, and the decoding. See docs/export.md."""
+
+import itertools
+from typing import Any, BinaryIO
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from fastmlp.encoding.columns import RAMP, SQUASH, Category, Date, Number
+from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
+from fastmlp.encoding.table import MISSING
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers
+from fastmlp.model import Model
+from fastmlp.network import Network
+
+_UNITS = {
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "relu": "Relu",
+    "softmax": "Softmax",
+    "poisson": "Exp",
+}
+DOUBLE = np.dtype(np.float64)
+
+
+class _Graph:
+    """`graph("Add", a, b)` adds a node and gives its result's name. Arrays become constants."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self._names = (f"fastmlp/{number}" for number in itertools.count())
+
+    def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        names = [x if isinstance(x, str) else self._constant(np.asarray(x)) for x in operands]
+        self.nodes.append(helper.make_node(operator, names, [next(self._names)], **attributes))
+        return self.nodes[-1].output[0]
+
+    def _constant(self, array: Any) -> str:
+        self.constants.append(numpy_helper.from_array(array, next(self._names)))
+        return self.constants[-1].name
+
+    def cast(self, x: str, dtype: Any) -> str:
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def input(self, name: str, dtype: Any, width: int) -> str:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
+        return name
+
+    def output(self, name: str, x: str, dtype: Any, *shape: int) -> None:
+        name += "_" * any(name == given.name for given in self.inputs)
+        self.nodes.append(helper.make_node("Identity", [x], [name]))
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+
+
+def _matrix(g: _Graph, encoder: MatrixEncoder, dtype: Any) -> str:
+    x = g.input("X", dtype, encoder.columns)
+    x = g("Gather", x, encoder.used, axis=1) if encoder.used else x
+    if encoder.scaling is None:
+        return x
+    centre, scale = encoder.scaling.astype(dtype)
+    return g("Mul", g("Sub", g("Where", g("IsNaN", x), centre, x), centre), scale)
+
+
+def _number(g: _Graph, part: Number, x: str) -> list[str]:
+    gaps = g("IsNaN", x)
+    x = g("Where", gaps, part.centre, x)
+    z = g("Div", g("Sub", x, part.centre), part.spread)
+    pieces = [g("Div", z, g("Sqrt", g("Add", g("Div", g("Mul", z, z), SQUASH**2), 1.0)))]
+    if len(part.edges):
+        ramps = g("Clip", g("Div", g("Sub", x, part.edges[:-1]), np.diff(part.edges)), 0.0, 1.0)
+        pieces.append(g("Sub", g("Mul", ramps, 2 * RAMP), RAMP))
+    return [*pieces, g.cast(gaps, DOUBLE)] if part.has_gaps else pieces
+
+
+def _date(g: _Graph, part: Date, days: str) -> list[str]:
+    pieces = _number(g, part.time, days)
+    if part.periods:
+        turns = g("Div", g("Where", g("IsNaN", days), part.time.centre, days), part.periods)
+        turns = g("Sub", turns, g("Floor", turns))
+        angles = g("Mul", g("Concat", turns, g("Add", turns, turns), axis=1), 2 * np.pi)
+        pieces += [g("Sin", angles), g("Sin", g("Add", angles, np.pi / 2))]
+    return pieces
+
+
+def _category(g: _Graph, part: Category, text: str) -> list[str]:
+    # ONNX cannot fold case portably, so the table lists the likely spellings.
+    known = [*part.common, *part.spellings, *MISSING, "NaN"]
+    keys = sorted(
+        {
+            change(key)
+            for key in known
+            for change in (str, str.strip, str.upper, str.title, str.capitalize)
+        }
+    )
+    places = part.read(np.array(keys, object), part.position, warn=False).tolist()
+    found = g(
+        "LabelEncoder",
+        text,
+        domain="ai.onnx.ml",
+        keys_strings=keys,
+        values_int64s=places,
+        default_int64=-1,
+    )
+    return [g.cast(g("Equal", found, np.arange(part.width)), DOUBLE)]
+
+
+def _table(g: _Graph, encoder: TableEncoder, dtype: Any) -> str:
+    is_numeric = all(isinstance(part, Number) for part in encoder.parts)
+    whole = g.input("X", DOUBLE, encoder.columns) if is_numeric else None
+    pieces = []
+    for part in encoder.parts:
+        name = (encoder.names and encoder.names[part.position]) or f"column_{part.position}"
+        if isinstance(part, Category):
+            pieces += _category(g, part, g.input(name, object, 1))
+        else:
+            x = g("Gather", whole, [part.position], axis=1) if whole else g.input(name, DOUBLE, 1)
+            pieces += _number(g, part, x) if isinstance(part, Number) else _date(g, part, x)
+    return g.cast(g.cast(g("Concat", *pieces, axis=1), np.float32), dtype)
+
+
+def _network(g: _Graph, net: Network, x: str) -> str:
+    for l, W in enumerate(net.layers, 2):
+        x = g("Gemm", x, W[1:], W[0])
+        unit = net.output if l == len(net.sizes) else net.activation
+        x = g(_UNITS[unit], x) if unit in _UNITS else x
+    return g.cast(x, DOUBLE)
+
+
+def _decode(g: _Graph, model: Model, H: str) -> None:
+    target, outputs = model.target, model.networks[0].sizes[-1]
+    if isinstance(target, Numbers):
+        g.output("prediction", g("Add", g("Mul", H, target.scale), target.centre), DOUBLE, outputs)
+        return
+    labels = target.answers if isinstance(target, Multilabel) else target.labels
+    labels = np.array(labels.tolist())
+    labels = labels.astype(object) if labels.dtype.kind == "U" else labels
+    if isinstance(target, Classes):
+        H = g("Concat", g("Sub", 1.0, H), H, axis=1) if outputs == 1 else H
+        g.output(
+            "prediction", g("Gather", labels, g("ArgMax", H, axis=1, keepdims=0)), labels.dtype
+        )
+        H = g("Max", H, 1e-30)
+        H, outputs = g("Div", H, g("ReduceSum", H, [1])), len(labels)
+    else:
+        g.output(
+            "prediction",
+            g("Gather", labels, g.cast(g("Greater", H, 0.5), np.int64)),
+            labels.dtype,
+            outputs,
+        )
+    g.output("probabilities", H, DOUBLE, outputs)
+
+
+def write_onnx(model: Model, file: BinaryIO) -> None:
+    """Write the whole model."""
+    if sum(net.parameters.nbytes for net in model.networks) > 2 * 10**9:
+        raise ValueError("an ONNX file cannot hold more than 2 GB of weights")
+    g, encoder, dtype = _Graph(), model.encoder, model.networks[0].dtype
+    x = (
+        _matrix(g, encoder, dtype)
+        if isinstance(encoder, MatrixEncoder)
+        else _table(g, encoder, dtype)
+    )
+    outputs = [_network(g, net, x) for net in model.networks]
+    _decode(g, model, g("Div", g("Sum", *outputs), float(len(outputs))))
+    graph = helper.make_graph(g.nodes, "fastmlp", g.inputs, g.outputs, g.constants)
+    versions = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
+    file.write(
+        helper.make_model(
+            graph, opset_imports=versions, ir_version=8, producer_name="fastmlp"
+        ).SerializeToString()
+    )

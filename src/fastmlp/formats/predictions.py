@@ -1,0 +1,93 @@
+"""Predictions as a table, and as CSV that is safe to open in a spreadsheet."""
+
+import contextlib
+import os
+import re
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import numpy as np
+
+from fastmlp.encoding.table import Text, spell
+from fastmlp.encoding.targets import Classes, Numbers
+from fastmlp.files import PathLike, atomic_write, check_output
+from fastmlp.formats.dataset import Dataset
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from fastmlp.formats.stream import Stream
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def predict_table(model: Any, data: Dataset, probabilities: bool = False) -> "pl.DataFrame":
+    """A row for each row of the data: its id if it has one, the prediction, and any probabilities."""
+    import polars as pl
+
+    model = getattr(model, "model_", model)
+    target = model.target
+    if probabilities and isinstance(target, Numbers):
+        raise ValueError("a regression model gives no probabilities")
+    with data.blamed():
+        values = model.values(data.X) if probabilities else None
+        predicted = model.predict(data.X) if values is None else target.decode(values)
+    names = (
+        ["prediction"]
+        if len(target.columns) == 1
+        else [f"prediction_{name}" for name in target.columns]
+    )
+    columns = {} if data.ids is None else {data.id_name: _spelled(data.ids)}
+    for name, column in zip(names, predicted.reshape(data.rows, -1).T, strict=True):
+        columns[name] = column if isinstance(target, Numbers) else _spelled(column)
+    if values is not None:
+        labels = (
+            map(spell, target.labels.tolist()) if isinstance(target, Classes) else target.columns
+        )
+        columns |= {
+            f"probability_{label}": p
+            for label, p in zip(labels, values.T.astype(np.float32), strict=True)
+        }
+    return pl.DataFrame(columns)
+
+
+def _spelled(values: Any) -> Any:
+    import polars as pl
+
+    if values.dtype.kind in "iu":
+        return values
+    text = Text.of(values)
+    return pl.Series(
+        [None if v is None else spell(v) for v in text.distinct], dtype=pl.String
+    ).gather(text.codes)
+
+
+def write_predictions(
+    model: Any, data: "Dataset | Stream", to: PathLike | BinaryIO, probabilities: bool = False
+) -> None:
+    """Write `predict_table` as CSV, to a path or an open binary file, a block of rows at a time."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(to, str | os.PathLike):
+            check_output(to, [data.path])
+            to = stack.enter_context(atomic_write(to))
+        for number, block in enumerate(data.blocks()):
+            _write_csv(predict_table(model, block, probabilities), to, header=number == 0)
+        to.flush()
+
+
+def _write_csv(table: "pl.DataFrame", file: BinaryIO, header: bool) -> None:
+    """Write a table. Text that a spreadsheet would run, or a terminal obey, is defused."""
+    import polars as pl
+
+    def defused(text: Any) -> Any:
+        text = text.str.replace_all(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd")
+        is_formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.contains(
+            f"^{_NUMBER.pattern}$"
+        )
+        return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(text.name)
+
+    table = table.with_columns(defused(column) for column in table if column.dtype == pl.String)
+    table.columns = defused(pl.Series(table.columns)).to_list()
+    for top in range(
+        0, table.height, 100_000
+    ):  # through Python, whose errors on a closed pipe are tidy
+        file.write(table[top : top + 100_000].write_csv(include_header=header and not top).encode())

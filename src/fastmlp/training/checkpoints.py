@@ -1,0 +1,141 @@
+"""Saving a run's whole state now and then, and on Ctrl-C, so that it can go on where it was."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from fastmlp import modelfile
+from fastmlp.encoding.table import Table
+from fastmlp.engine.data import is_sparse
+from fastmlp.files import PathLike, check_output
+
+
+class Interrupted(Exception):
+    """Ends one network's training after its state has been noted."""
+
+
+def digest(*things: Any) -> str:
+    """A hash of arrays, frames, sparse matrices and plain values."""
+    hasher = xxhash.xxh3_128()
+    for thing in things:
+        if hasattr(thing, "columns"):
+            table = Table(thing)
+            thing = digest(table.names, *map(table.column, range(table.width)))
+        elif is_sparse(thing):
+            thing = digest(thing.data, thing.indices, thing.indptr)
+        if isinstance(thing, np.ndarray) and thing.dtype.kind in "buif":
+            hasher.update(np.ascontiguousarray(thing).data)
+            thing = thing.shape
+        hasher.update(repr(thing.tolist() if isinstance(thing, np.ndarray) else thing).encode())
+    return hasher.hexdigest()
+
+
+class Checkpoints:
+    """Where and how often to save. Networks are independent, so each saves at its own moments.
+
+    Args:
+        every: Seconds between saves.
+        resume: Go on from the file, if it is there. The data and settings must be the same.
+        tell: Is given messages for the user.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        every: float = 300,
+        resume: bool = False,
+        tell: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.path, self._every, self._resume, self._tell = Path(path), every, resume, tell
+        self._lock, self._is_interrupted = threading.Lock(), False
+        self._run: dict[str, Any] = {}
+        self._states: dict[str, Any] = {}
+        self._saved: dict[int, float] = {}
+
+    @contextlib.contextmanager
+    def watching(self, run: dict[str, Any]) -> Iterator[None]:
+        """The time that a run trains. `run` is its settings and a digest of its data."""
+        check_output(self.path)
+        self._run = {name: list(v) if isinstance(v, tuple) else v for name, v in run.items()}
+        self._states, self._saved, self._is_interrupted = self._read(), {}, False
+        is_main = threading.current_thread() is threading.main_thread()
+        self._handler = signal.getsignal(signal.SIGINT)
+        if is_main and self._handler is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._on_signal)
+        try:
+            yield
+            if self._is_interrupted:
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            self._write()
+            self._tell(
+                f"Interrupted, and saved {self.path}. Go on by the same command with --resume."
+            )
+            raise
+        finally:
+            if is_main and self._handler is signal.default_int_handler:
+                signal.signal(signal.SIGINT, self._handler)
+
+    def _on_signal(self, *_: Any) -> None:
+        self._is_interrupted = True
+        signal.signal(signal.SIGINT, self._handler)  # a second Ctrl-C does not wait
+
+    def _read(self) -> dict[str, Any]:
+        if not self.path.exists():
+            if self._resume:
+                self._tell(f"There is no {self.path} yet, so this starts from the beginning.")
+            return {}
+        if not self._resume:
+            self._tell(
+                f"Starting anew, which will replace {self.path}. To go on from it, give --resume."
+            )
+            return {}
+        saved = modelfile.read_document(self.path, "checkpoint")
+        # Settings come first: changing one, such as the seed, can also change the data's digest.
+        for name, value in sorted(self._run.items(), key=lambda item: item[0] == "data"):
+            if (before := saved["run"].get(name)) != value:
+                what = (
+                    "other data"
+                    if name == "data"
+                    else f"{'lambda' if name == 'lam' else name} {before}, not {value}"
+                )
+                raise ValueError(f"cannot resume: {self.path} is from a run with {what}")
+        self._tell(f"Resuming from {self.path}.")
+        return saved["networks"]
+
+    def state_of(self, member: int) -> dict[str, Any] | None:
+        """What was last noted for one network."""
+        return self._states.get(str(member))
+
+    def offer(self, member: int, state: Callable[[], dict[str, Any]] | None) -> None:
+        """Between two updates: save if it is time, and raise `Interrupted` after Ctrl-C."""
+        is_interrupted = self._is_interrupted
+        is_due = time.monotonic() - self._saved.setdefault(member, time.monotonic()) >= self._every
+        if state and (is_due or is_interrupted):
+            self.note(member, state(), is_written=not is_interrupted)
+        if is_interrupted:
+            raise Interrupted
+
+    def note(self, member: int, state: dict[str, Any], is_written: bool = False) -> None:
+        """Keep one network's state. It is written now, or if the last save is old, or with the next."""
+        with self._lock:
+            self._states[str(member)] = state
+            if is_written or time.monotonic() - min(self._saved.values(), default=0) >= self._every:
+                self._write()
+                self._saved[member] = time.monotonic()
+
+    def _write(self) -> None:
+        modelfile.write_document(
+            self.path, "checkpoint", {"run": self._run, "networks": dict(self._states)}
+        )
+
+    def remove(self) -> None:
+        """Delete the file, once the model is safe."""
+        self.path.unlink(missing_ok=True)
