@@ -40,7 +40,8 @@ def tables():
                 for make in (ours, table_sets.lightgbm)
             )
             ratios.append(mine / theirs)
-            line = f"{name:<15}{len(X):>7} rows {mine[2]:>6.2f} s  error {ratios[-1][0]:.3f}  log loss {ratios[-1][1]:.3f}"
+            line = f"{name:<15}{len(X):>7} rows {mine[2]:>6.2f} s"
+            line += f"  error {ratios[-1][0]:.3f}  log loss {ratios[-1][1]:.3f}"
             if title == "fresh" and len(X) < 3000:
                 error = table_sets.cross_validate(
                     name, catboost(list(X.select_dtypes("category")))

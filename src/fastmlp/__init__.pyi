@@ -1,5 +1,8 @@
+from .digits.annotation import save_annotated as save_annotated
 from .digits.demo import run_demo as run_demo
 from .digits.exercise import load_digits as load_digits
+from .digits.reader import read_digits as read_digits
+from .digits.server import DrawingServer as DrawingServer
 from .engine.threads import use_threads as use_threads
 from .errors import DataWarning as DataWarning
 from .errors import DivergenceError as DivergenceError

@@ -59,7 +59,8 @@ class _Estimator(BaseEstimator):
             raise ValueError("give both X_val and y_val, or neither")
         settings, arguments = self._own_arguments()
         settings |= {name: getattr(self, name) for name in _SETTINGS}
-        recipe, table = self.recipe, Table(X)
+        recipe: Any = self.recipe
+        table = Table(X)
         if isinstance(recipe, Mapping):
             recipe, settings = (
                 "auto",

@@ -186,7 +186,8 @@ def describe(data: Dataset, model: Model, rows: int, held_out: int) -> str:
     if isinstance(encoder, MatrixEncoder):
         picture, kinds = model.picture, f"{encoder.width:,} {'sparse ' * is_sparse(data.X)}numbers"
         if picture:
-            kinds = f"pictures of {picture.height}x{picture.width}, listed by {'rows' if picture.order == 'C' else 'columns'}"
+            order = "rows" if picture.order == "C" else "columns"
+            kinds = f"pictures of {picture.height}x{picture.width}, listed by {order}"
     else:
         counts = Counter(type(part).__name__.lower() for part in encoder.parts)
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in counts.items())

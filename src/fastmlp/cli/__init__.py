@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import fastmlp
-from fastmlp.cli import exercise, training, using
+from fastmlp.cli import exercise, handwriting, training, using
 from fastmlp.cli.options import with_groups
 from fastmlp.cli.printing import tell
 
@@ -27,6 +27,8 @@ for _command in (
     using.report,
     training.sweep,
     using.export,
+    handwriting.read,
+    handwriting.draw,
     exercise.check,
 ):
     app.command()(with_groups(_command))

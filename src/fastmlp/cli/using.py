@@ -73,7 +73,8 @@ def report(
 
     check_output(page, [model_path, data, reading.labels])
     model = fastmlp.load(model_path)
-    dataset = data and fastmlp.read_data(data, model=model, labelled=True, **reading.arguments())
+    arguments = {"model": model, "labelled": True, **reading.arguments()}
+    dataset = fastmlp.read_data(data, **arguments) if data else None
     verdict = fastmlp.write_report(model, page, dataset)
     if as_json:
         say_json({"page": str(page), "verdict": verdict})

@@ -81,7 +81,9 @@ class MatrixEncoder:
         size = float(np.abs(values).max(initial=0))
         is_small = not is_sparse(X) and 0 < size < self.largest / 100
         if is_small or 10 * self.largest < size < np.inf:
-            message = f"the values reach {size:g}, and in training {self.largest:g}. Are they in other units?"
+            message = (
+                f"values reach {size:g}, and did {self.largest:g} in training. In other units?"
+            )
             warnings.warn(message, DataWarning, stacklevel=2)
 
 

@@ -103,7 +103,7 @@ def _for_pixels(table: Table, is_picture: bool) -> MatrixEncoder | None:
         return None
     sample = X[:: 1 + len(X) // _SAMPLE].astype(np.float32)
     unit = ranges.max()
-    centres = np.where(varies, sample.mean(axis=0, dtype=np.float64), 0)
+    centres = sample.mean(axis=0, dtype=np.float64)
     sample -= centres.astype(np.float32)
     sample *= (varies / unit).astype(np.float32)
     spread = unit * max(

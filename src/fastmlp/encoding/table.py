@@ -100,8 +100,9 @@ class Table:
                 repeated = {name for name in self.names if self.names.count(name) > 1}
                 raise ValueError(f"column names must differ; {some(sorted(repeated))} is repeated")
             self._labels = self.names
-            if all(name.startswith(UNNAMED) for name in self.names):
-                self.names, self._labels = None, [name[len(UNNAMED) :] for name in self.names]
+            if all(name.startswith(UNNAMED) for name in self._labels):
+                self.names = None
+                self._labels = [name.removeprefix(UNNAMED) for name in self._labels]
             self.frame = narwhals.from_native(X, eager_only=True)
         else:
             self.array = X.tocsr() if is_sparse(X) else _as_array(X)

@@ -97,7 +97,7 @@ class Classes:
         else:
             unique, codes = np.unique(Y[:, 0], return_inverse=True)
             distinct = unique.tolist()
-        labels, known = self.labels.tolist(), {}
+        labels, known = self.labels.tolist(), dict[str, int]()
         for keys in map(_key, self.names), map(_key, labels), map(spell, labels):
             known |= {key: k for k, key in enumerate(keys)}
         found = [known.get(spell(label), known.get(_key(label), -1)) for label in distinct]

@@ -32,7 +32,7 @@ def open_grey(path: Path, at_least: int | None = None) -> tuple[Image.Image, tup
                 raise Image.DecompressionBombError
             opened.draft("L", (at_least, at_least) if at_least else None)
             is_turned = opened.getexif().get(0x0112, 1) > 4
-            return _grey(ImageOps.exif_transpose(opened)), size[::-1] if is_turned else size
+            return as_grey(opened), size[::-1] if is_turned else size
     except Image.DecompressionBombError:
         raise ValueError(f"{path} has more than {MOST_PIXELS:,} pixels") from None
     except (OSError, SyntaxError) as error:
@@ -41,7 +41,9 @@ def open_grey(path: Path, at_least: int | None = None) -> tuple[Image.Image, tup
         raise ValueError(f"{path} is not a readable picture, or is cut short") from None
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def as_grey(image: Image.Image) -> Image.Image:
+    """Any picture as 8-bit grey, the right way up, and on a ground if it is transparent."""
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image, np.float32)
         top = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
@@ -51,7 +53,9 @@ def _grey(image: Image.Image) -> Image.Image:
     grey, alpha = image.convert("RGBA").convert("LA").split()
     cover: NDArray[Any] = np.asarray(alpha)
     # Light ink on nothing needs a dark ground; anything else is taken to lie on white paper.
-    is_light_ink = cover.mean() < 128 and cover.any() and np.average(grey, weights=cover) > 170
+    is_light_ink = (
+        cover.mean() < 128 and cover.any() and np.average(np.asarray(grey), weights=cover) > 170
+    )
     return Image.composite(grey, Image.new("L", image.size, 0 if is_light_ink else 255), alpha)
 
 
@@ -78,7 +82,7 @@ def read_pictures(path: Path, options: Options, expected: Expected) -> Raw:
     images, resized = np.empty((len(files), *shape), np.uint8), 0
     for i, file in enumerate(files):
         image, size = open_grey(file, 2 * max(shape))
-        images[i] = image.resize(shape[::-1], Image.Resampling.LANCZOS)
+        images[i] = np.asarray(image.resize(shape[::-1], Image.Resampling.LANCZOS))
         resized += size != shape[::-1]
     places = [file.relative_to(path).parts if path.is_dir() else (file.name,) for file in files]
     classes = [parts[0] if len(parts) > 1 else "" for parts in places]

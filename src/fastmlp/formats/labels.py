@@ -124,6 +124,7 @@ def guess_task(Y: NDArray[Any] | None, names: Sequence[str], are_codes: bool) ->
     if are_codes or names[0].casefold() in _CLASS_NAMES or (is_few and is_run and distinct[0] == 0):
         return "classify"
     raise ValueError(
-        f"the label {names[0]!r} has {len(distinct)} whole values from {distinct[0]:g} to {distinct[-1]:g}, "
-        "which could be classes or amounts; give --task classify or --task regress"
+        f"the label {names[0]!r} has {len(distinct)} whole values "
+        f"from {distinct[0]:g} to {distinct[-1]:g}, which could be classes or amounts; "
+        "give --task classify or --task regress"
     )

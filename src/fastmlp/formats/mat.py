@@ -55,10 +55,11 @@ def _from_hdf5(path: Path) -> dict[str, Any]:
                 from scipy.sparse import csc_array
 
                 data, rows, starts = (np.asarray(item[part]) for part in ("data", "ir", "jc"))
-                matrices[name] = csc_array(
+                matrix = csc_array(
                     (data, rows, starts), (int(item.attrs["MATLAB_sparse"]), len(starts) - 1)
                 )
-                matrices[name].check_format()
+                matrix.check_format()
+                matrices[name] = matrix
     return matrices
 
 

@@ -76,7 +76,7 @@ def verdict(
 ) -> str:
     """Plain words on whether a model overfits or underfits, from its scores and a constant's."""
     if not held_out:
-        return "No rows were held out, so overfitting cannot be seen. Score the model on rows that it was not trained on."
+        return "No rows were held out, so overfitting cannot be seen. Score the model on new rows."
 
     def error(scores: dict[str, float]) -> float:
         return (
@@ -98,11 +98,24 @@ def verdict(
     show = "{:.4g}".format if isinstance(model.target, Numbers) else "{:.1%}".format
     if not training:
         quality = "little better than" if left(held_out) > 0.9 else "clearly better than"
-        return f"On these rows it does {quality} a constant. Its training score is not stored, so overfitting cannot be judged."
-    errors = f"Its error is {show(error(training))} on its training rows and {show(error(held_out))} on rows that it never saw."
+        return (
+            f"On these rows it does {quality} a constant. "
+            "Its training score is not stored, so overfitting cannot be judged."
+        )
+    errors = (
+        f"Its error is {show(error(training))} on its training rows "
+        f"and {show(error(held_out))} on rows that it never saw."
+    )
     gap = left(held_out) - left(training)
     if left(training) > 0.8 and gap < 0.15:
-        return f"It underfits. {errors} Even the first is little better than a constant's. Try more epochs, a larger network or a smaller penalty; or the columns may not hold the answer."
+        return (
+            f"It underfits. {errors} Even the first is little better than a constant's. "
+            "Try more epochs, a larger network or a smaller penalty; or the columns may not "
+            "hold the answer."
+        )
     if gap > 0.15 or (gap > 0.05 and error(held_out) > 3 * error(training)):
-        return f"It overfits. {errors} It has learned some of its rows by heart. More rows help most; then try a larger penalty, more dropout or fewer epochs."
+        return (
+            f"It overfits. {errors} It has learned some of its rows by heart. "
+            "More rows help most; then try a larger penalty, more dropout or fewer epochs."
+        )
     return f"It neither overfits nor underfits much. {errors}"

@@ -107,15 +107,14 @@ def _training(model: Model) -> list[Section]:
     if not model.histories:
         return []
     history = model.histories[0]
-    text = [
-        f"{'The first network' if len(model.networks) > 1 else 'Training'} stopped because it {history.stop_reason}."
-        if history.stop_reason.startswith("reached")
-        else f"Training ended: {history.stop_reason}."
-    ]
+    text = [f"Why training ended: {history.stop_reason}."]
+    if len(model.networks) > 1:
+        text[0] += f" These curves are of the first of its {len(model.networks)} networks."
     if history.best_epoch:
         text.append(
-            f"The weights of epoch {history.best_epoch} were kept, which did best on validation rows. The training "
-            "cost is taken with any dropout and label smoothing, so it can lie above the validation cost."
+            f"The weights of epoch {history.best_epoch} were kept, which did best on validation rows. "
+            "The training cost is taken with any dropout and label smoothing, so it can lie above "
+            "the validation cost."
         )
     text += [
         f"Left out: {name} ({why})."
@@ -150,7 +149,7 @@ def _errors(result: Evaluation) -> list[Section]:
         if isinstance(result.target, Classes)
         else []
     )
-    meaning = "Of the answers given with 80% confidence, 80% should be right. Points below the line are overconfident."
+    meaning = "Of answers given with 80% confidence, 80% should be right. Below the line is overconfident."
     return [
         Section(
             "Confusion and classes" if confusion else "Labels",
@@ -222,7 +221,9 @@ def _importance(model: Model, data: Dataset) -> list[Section]:
     if model.picture or model.encoder.columns > _MOST_PERMUTED:
         return []
     found = analysis.permutation_importance(model, data.X, data.y)
-    text = "Shuffling a column breaks its link to the target. Columns that repeat each other can each look unimportant."
+    text = (
+        "Each column is shuffled in turn. Columns that repeat each other can each look unimportant."
+    )
     plot = charts.plot_importance(
         found, "RMSE" if isinstance(model.target, Numbers) else "log loss"
     )

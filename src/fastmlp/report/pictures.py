@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastmlp.encoding.encoders import encode
 from fastmlp.encoding.pictures import Picture
 from fastmlp.encoding.table import Table
+from fastmlp.encoding.targets import Classes
 from fastmlp.model import Model
 from fastmlp.network import Network
 from fastmlp.report.style import MISTAKE, Plot, plain
@@ -36,8 +37,8 @@ def plot_pictures(
 
 def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
     """The wrongly read pictures that the model was surest of, each captioned true → predicted."""
-    if model.picture is None:
-        raise ValueError("the model's inputs are not pictures")
+    if model.picture is None or not isinstance(model.target, Classes):
+        raise ValueError("the model is not a classifier of pictures")
     P, truth = model.predict_proba(X), model.target.truth(y)
     wrong = np.flatnonzero(P.argmax(axis=1) != truth)
     worst = wrong[np.argsort(-P[wrong].max(axis=1), kind="stable")[:most]]

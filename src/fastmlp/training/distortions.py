@@ -49,7 +49,7 @@ class Distorter:
 
     def __init__(self, picture: Picture, strength: float) -> None:
         check_range("the strength of distortion", strength, 0, 4)
-        # The distortions are the same for a picture on its side, so the order of pixels only swaps the sides.
+        # Distortions treat both axes alike, so the order of pixels only swaps the sides.
         height, width = (picture.height, picture.width)[:: 1 if picture.order == "C" else -1]
         if min(height, width) < 4 or height * width > 2**22:
             raise ValueError(f"pictures of {picture.height}x{picture.width} cannot be distorted")

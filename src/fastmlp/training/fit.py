@@ -95,7 +95,7 @@ def fit(
         truth,
     )
     if validation is not None:
-        given = target.truth(validation[1])
+        given: Any = target.truth(validation[1])
         course.validation = (
             model.examples(validation[0], given, None if by_class is None else by_class[given]),
             given,

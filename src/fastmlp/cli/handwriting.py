@@ -1,0 +1,103 @@
+"""`fastmlp read` and `fastmlp draw`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import fastmlp
+from fastmlp.cli.options import Json
+from fastmlp.cli.printing import say, say_json, tell
+
+OwnModel = Annotated[
+    Path | None, Option("--model", help="Your own model of pictures, or a .mat of Thetas.")
+]
+
+
+def read(
+    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Photos, scans or drawings.")],
+    model_path: OwnModel = None,
+    annotate: Annotated[
+        Path | None,
+        Option(
+            "--annotate",
+            "-o",
+            help="Save each picture beside what the network saw: a file, or for several a folder.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Read the handwritten digits in pictures."""
+    from fastmlp.digits.reader import digit_model
+    from fastmlp.formats.readers import naming
+
+    outputs = _annotation_paths(annotate, images, model_path)
+    model = digit_model(model_path and fastmlp.load(model_path))
+    results: list[dict[str, Any]] = []
+    for image, output in zip(images, outputs, strict=True):
+        try:
+            with naming(image):
+                reading = fastmlp.read_digits(image, model)
+        except (ValueError, OSError) as error:  # one bad file does not cost the others
+            problem = f"{image}: {error.strerror}" if isinstance(error, OSError) else str(error)
+            results.append({"file": str(image), "text": "", "digits": [], "error": problem})
+            tell(f"error: {problem}")
+            continue
+        results.append({"file": str(image), **reading.as_dict()})
+        if output:
+            fastmlp.save_annotated(reading, output)
+        if not as_json:
+            _print(image, reading, is_named=len(images) > 1)
+    if as_json:
+        say_json(results)
+    raise typer.Exit(any("error" in result for result in results))
+
+
+def _print(image: Path, reading: Any, is_named: bool) -> None:
+    if is_named:
+        say(f"{image}: {reading.text.replace(chr(10), ' ')}")
+    elif reading.digits:
+        say(reading.text)
+    if not reading.digits:
+        tell(f"{image}: no digits found")
+    for number, digit in enumerate(reading.digits, 1):
+        if digit.doubt:
+            tell(f"{image}: digit {number}, read as {digit.text}, is doubtful: {digit.doubt}")
+
+
+def _annotation_paths(given: Path | None, images: list[Path], model: Path | None) -> list[Any]:
+    from fastmlp.files import check_output
+
+    if given is None:
+        return [None] * len(images)
+    paths = [given]
+    if len(images) > 1 or given.is_dir():
+        given.mkdir(exist_ok=True)
+        is_unique = len({image.stem for image in images}) == len(images)
+        paths = [
+            given / f"{'' if is_unique else f'{i}-'}{image.stem}-read.png"
+            for i, image in enumerate(images, 1)
+        ]
+    inputs = {image.resolve(): image for image in images}
+    for path in paths:
+        check_output(path, [inputs.get(path.resolve()), model])
+    return paths
+
+
+def draw(
+    model_path: OwnModel = None,
+    port: Annotated[int, Option(min=0, max=65535, help="By default any free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page, if this is a terminal.")] = True,
+) -> None:
+    """Draw on a local page, and watch the network read it."""
+    import webbrowser
+
+    with fastmlp.DrawingServer(model_path and fastmlp.load(model_path), port) as server:
+        print(f"Draw at {server.url} and stop with Ctrl-C.", flush=True)
+        if browser and sys.stdout.isatty():
+            webbrowser.open(server.url)
+        with contextlib.suppress(KeyboardInterrupt):
+            server.serve_forever()

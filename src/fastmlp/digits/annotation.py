@@ -1,0 +1,51 @@
+"""A picture with its reading drawn on it, beside what the network saw."""
+
+import math
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from fastmlp.digits.reader import Reading
+from fastmlp.files import PathLike, atomic_write
+
+_SURE, _DOUBTFUL = "#1a8f3c", "#e8590c"
+_SIDE, _CELL, _CAPTION = 900, 84, 22
+
+
+def annotate(reading: Reading) -> Image.Image:
+    """The picture with a box around each digit, orange if doubtful, and the network's inputs."""
+    digits = reading.digits
+    scale = min(
+        _SIDE / max(reading.size), 300 / min(reading.size) if max(reading.size) < 300 else math.inf
+    )
+    width, height = (max(1, round(side * scale)) for side in reading.size)
+    columns = min(len(digits), max(5, math.isqrt(len(digits))))
+    tall = math.ceil(len(digits) / max(columns, 1)) * (_CELL + _CAPTION)
+    page = Image.new("RGB", (width + 20 + columns * (_CELL + 6), max(height, tall) + 30), "white")
+    page.paste(reading.picture.resize((width, height)), (0, 30))
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(16)
+    for i, digit in enumerate(digits):
+        colour, label = (_DOUBTFUL, f"{digit.text}?") if digit.doubt else (_SURE, digit.text)
+        left, top, right, bottom = (scale * edge for edge in digit.box)
+        pen.rectangle((left - 2, top + 28, right + 2, bottom + 32), outline=colour, width=2)
+        pen.rectangle(pen.textbbox((left, top + 26), f" {label} ", font, "ld"), fill=colour)
+        pen.text((left, top + 26), f" {label} ", "white", font, "ld")
+        x, y = width + 20 + i % columns * (_CELL + 6), 30 + i // columns * (_CELL + _CAPTION)
+        pixels = 255 * (digit.seen - digit.seen.min()) / (np.ptp(digit.seen) or 1)
+        page.paste(
+            Image.fromarray(pixels.astype(np.uint8)).resize(
+                (_CELL, _CELL), Image.Resampling.NEAREST
+            ),
+            (x, y),
+        )
+        pen.text((x, y + _CELL), f"{label}  {digit.confidence:.0%}", colour, font)
+    pen.text((width + 20, 6), "It saw:" if digits else "", "black", font)
+    return page
+
+
+def save_annotated(reading: Reading, path: PathLike) -> None:
+    """Write `annotate`'s picture as PNG, or as JPEG if the name ends so."""
+    with atomic_write(path) as file:
+        annotate(reading).save(
+            file, "JPEG" if str(path).lower().endswith((".jpg", ".jpeg")) else "PNG"
+        )

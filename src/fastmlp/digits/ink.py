@@ -1,0 +1,121 @@
+"""Telling ink from paper, under shadows, on squared paper, and whichever of the two is darker."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+EIGHT_WAYS = np.ones((3, 3), bool)
+_FAINTEST = 0.11  # of the paper's brightness; fainter marks are creases and stains
+_THICKEST = 0.3  # a stroke, as a share of the picture's longer side
+
+
+def find_ink(grey: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """How much each pixel stands out from the paper, with 1 for typical ink, and which are ink."""
+    grey = grey if _is_ink_dark(grey) else 255 - grey
+    if max(grey.shape) > 150:  # a photograph's grain
+        grey = ndimage.uniform_filter(grey, 3 if max(grey.shape) > 700 else 2)
+    window = _odd(_THICKEST * max(grey.shape))
+    contrast, mask = _against_paper(grey, window)
+    # A narrower window follows a shadow's edge more closely, if the strokes allow it.
+    if mask.any() and (narrow := _odd(max(15, 7 * stroke_width(mask)))) < window / 2:
+        contrast, mask = _against_paper(grey, narrow)
+    return contrast, mask
+
+
+def stroke_width(mask: NDArray[np.bool_]) -> float:
+    """Twice the area over the perimeter."""
+    padded = np.pad(mask, 1)
+    edges = np.count_nonzero(padded[1:] != padded[:-1]) + np.count_nonzero(
+        padded[:, 1:] != padded[:, :-1]
+    )
+    return 2 * np.count_nonzero(mask) / (0.8 * edges)  # steps along the axes overstate a curve
+
+
+def _odd(size: float) -> int:
+    return max(3, int(size) | 1)
+
+
+def _is_ink_dark(grey: NDArray[np.uint8]) -> bool:
+    every = 1 + max(grey.shape) // 500
+    small = grey[::every, ::every]
+    coarse = small[:: 1 + max(small.shape) // 100, :: 1 + max(small.shape) // 100]
+    is_dark = coarse < (float(coarse.min()) + float(coarse.max())) / 2
+    window = [min(side, _odd(_THICKEST * max(coarse.shape))) for side in coarse.shape]
+    is_dark_thin, is_light_thin = (
+        not ndimage.minimum_filter(part, window, mode="constant").any()
+        for part in (is_dark, ~is_dark)
+    )
+    if is_dark_thin and is_light_thin and max(grey.shape) < 8 * min(grey.shape):  # a tight crop
+        corners = is_dark[[0, 0, -1, -1], [0, -1, 0, -1]].mean()
+        return bool(0.7 * is_dark.mean() + 0.3 * corners < 0.5)
+    if is_dark_thin != is_light_thin and max(grey.shape) <= 300:
+        return is_dark_thin
+    # Wiping out the ink leaves a smoother picture than wiping out the paper between the strokes.
+    unevenness = []
+    for wipe in (ndimage.grey_closing, ndimage.grey_opening):
+        left = (
+            wipe(small, _odd(share * max(small.shape))).astype(np.float32) for share in (0.04, 0.15)
+        )
+        unevenness.append(
+            sum(np.square(np.diff(part, axis=axis)).sum() for part in left for axis in (0, 1))
+        )
+    return bool(unevenness[0] <= unevenness[1])
+
+
+def _against_paper(
+    grey: NDArray[np.uint8], window: int
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    paper = ndimage.grey_closing(grey, window)
+    contrast = (paper - grey) / np.maximum(paper, np.float32(max(1, 0.4 * paper.max())))
+    grain = float(np.quantile(contrast[::3, ::3], 0.3))  # closing finds the grain's peaks
+    contrast -= grain
+    _remove_surroundings(contrast)
+    top = _top(contrast)
+    if top < max(_FAINTEST, 1.5 * grain):
+        return contrast, np.zeros(grey.shape, bool)
+    contrast /= np.quantile(contrast[contrast > top / 2], 0.75)
+    sure = contrast > 0.65
+    # What is as dark as this far from any sure ink is the paper's own pattern, such as squares.
+    far = contrast[~ndimage.maximum_filter(sure, _odd(max(5, max(grey.shape) / 30)))]
+    pattern = np.quantile(far[:: 1 + len(far) // 100_000], 0.99) if len(far) > grey.size / 4 else 0
+    labels, count = ndimage.label(contrast > np.clip(1.15 * pattern, 0.25, 0.6), EIGHT_WAYS)
+    is_ink = np.zeros(count + 1, bool)
+    is_ink[labels[contrast > np.clip(1.3 * pattern, 0.4, 0.65)]] = True
+    return contrast, is_ink[labels]
+
+
+def _top(contrast: NDArray[np.float32]) -> float:
+    """The strongest contrast, but for a few stray pixels."""
+    strong = contrast[contrast >= contrast.max() / 4 - 1e-6] if contrast.max() > 0 else np.zeros(1)
+    place = max(0, len(strong) - 1 - max(contrast.shape) // 25)
+    return float(np.partition(strong, place)[place])
+
+
+def _remove_surroundings(contrast: NDArray[np.float32]) -> None:
+    """Blank out a page's dark edge or the desk around it, but not a digit that fills its picture."""
+    if max(contrast.shape) <= 64:
+        return
+    least = max(_FAINTEST, _top(contrast) / 4)
+    if not (_rim(contrast) > least).any():
+        return
+    labels, _ = ndimage.label(contrast > least, EIGHT_WAYS)
+    boxes, rim = ndimage.find_objects(labels), _rim(labels)
+    touching = np.bincount(rim, minlength=len(boxes) + 1)[1:]
+    sizes = np.array(
+        [max(rows.stop - rows.start, columns.stop - columns.start) for rows, columns in boxes]
+    )
+    inner = sizes[touching < 0.03 * len(rim)].max(initial=0)
+    margins = tuple(slice(side // 10, side - side // 10) for side in contrast.shape)
+    for k in np.flatnonzero(touching >= 0.03 * len(rim)):
+        own = labels == k + 1
+        hugs_the_rim = np.count_nonzero(own[margins]) < 0.08 * np.count_nonzero(own)
+        if hugs_the_rim or (
+            max(12, 0.02 * max(contrast.shape)) < inner < sizes[k] / 2 and max(contrast.shape) > 200
+        ):
+            contrast[ndimage.maximum_filter(own, 7)] = 0
+
+
+def _rim(image: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])

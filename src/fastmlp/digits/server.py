@@ -1,0 +1,113 @@
+"""The drawing page's server. It listens on loopback, and has one page and one question."""
+
+import json
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import resources
+from threading import BoundedSemaphore
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from fastmlp.digits.framing import as_inputs, frame
+from fastmlp.digits.marks import Mark
+from fastmlp.digits.reader import digit_model
+
+CANVAS = 280  # a drawing is exactly this many bytes square
+_MOST_CONNECTIONS, _MOST_UNITS = 16, 1024
+
+
+def look_at(model: Any, drawing: NDArray[np.uint8]) -> dict[str, Any]:
+    """All that the page shows, taking the whole of a drawing's ink as one digit."""
+    own, names = drawing > 64, model.target.names
+    order = sorted(range(len(names)), key=names.__getitem__)
+    if not own.any():
+        return {"names": [names[k] for k in order]}
+    (place,) = ndimage.find_objects(own * 1)
+    mark = Mark(place[0].start, place[1].start, own[place])
+    X = as_inputs(frame(drawing.astype(np.float32), mark)[None], model)
+    net = model.networks[0]
+    hidden = [
+        net.predictor(X, l, model.encoder.scaling)[0, :_MOST_UNITS]
+        for l in range(len(net.sizes) - 2)
+    ]
+    return {
+        "names": [names[k] for k in order],
+        "probabilities": model.values(X, warn=False)[0, order].tolist(),
+        "input": _shades(model.picture.upright(X)[0]),
+        "hidden": list(map(_shades, hidden)),
+    }
+
+
+def _shades(values: NDArray[Any]) -> list[Any]:
+    return np.rint(255 * (values - values.min()) / (np.ptp(values) or 1)).astype(int).tolist()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 5
+    server: "DrawingServer"
+
+    def _is_ours(self, path: str) -> bool:
+        """Another site's page can reach loopback, but it cannot give our name as its own."""
+        hosts = {f"{name}:{self.server.server_port}" for name in ("127.0.0.1", "localhost")}
+        origin = self.headers.get("Origin")
+        if self.headers.get("Host") not in hosts or (
+            origin and origin.removeprefix("http://") not in hosts
+        ):
+            self.send_error(HTTPStatus.FORBIDDEN)
+        elif self.path != path:
+            self.send_error(HTTPStatus.NOT_FOUND)
+        else:
+            return True
+        return False
+
+    def _send(self, kind: str, content: bytes) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("X-Frame-Options", "DENY")
+        self.end_headers()
+        self.wfile.write(content)
+
+    def do_GET(self) -> None:
+        if self._is_ours("/"):
+            self._send(
+                "text/html; charset=utf-8",
+                (resources.files(__package__) / "draw.html").read_bytes(),
+            )
+
+    def do_POST(self) -> None:
+        if not self._is_ours("/read"):
+            return
+        is_sized = self.headers.get("Content-Length") == str(CANVAS**2)
+        if not is_sized or len(body := self.rfile.read(CANVAS**2)) != CANVAS**2:
+            self.send_error(HTTPStatus.BAD_REQUEST, f"a drawing is {CANVAS} by {CANVAS} bytes")
+            return
+        drawing = np.frombuffer(body, np.uint8).reshape(CANVAS, CANVAS)
+        self._send("application/json", json.dumps(look_at(self.server.model, drawing)).encode())
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        pass
+
+
+class DrawingServer(ThreadingHTTPServer):
+    """Serves the page at `url` once `serve_forever` is called. Port 0 takes any free one."""
+
+    def __init__(self, model: Any = None, port: int = 0) -> None:
+        self.model, self._room = digit_model(model), BoundedSemaphore(_MOST_CONNECTIONS)
+        look_at(self.model, np.eye(CANVAS, dtype=np.uint8) * 255)  # compiles, if it must
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._room.acquire(blocking=False)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().finish_request(request, client_address)
+        except ConnectionError:
+            pass  # the page was closed
+        finally:
+            self._room.release()

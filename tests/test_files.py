@@ -1,0 +1,298 @@
+"""Every format, and files as people really save them, through train, evaluate and predict."""
+
+import csv
+import gzip
+import io
+import struct
+from pathlib import Path
+
+import h5py
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy.io import savemat
+from sklearn.datasets import dump_svmlight_file
+
+import fastmlp
+from helpers import passengers
+
+QUICK = "--epochs", 3, "--ensemble", 1, "-o", "m"
+RANDOM = np.random.default_rng(0)
+X = RANDOM.integers(-40, 40, (60, 4)) / 4
+y = (X[:, 0] > 0) * 1 + (X[:, 1] > 0)
+CLEAN = "day,town,price,count,sold\n" + "".join(
+    f"2024-03-{day:02},{town},{price},{count},{sold}\n"
+    for day, town, price, count, sold in [
+        (3, "Köln", 1234.5, 3, "yes"),
+        (14, "Le Havre", -0.25, "", "no"),
+        (25, "Köln", 7.125, 12000, "no"),
+    ]
+    * 4
+)
+
+
+def write_v73(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file["X"], file["y"] = X.T, y[None]
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+def write_octave(path):
+    text = "# Created by Octave 7.3.0\n"
+    for name, matrix in ("X", X), ("y", y[:, None]):
+        text += f"# name: {name}\n# type: matrix\n# rows: 60\n# columns: {matrix.shape[1]}\n"
+        text += "".join(" " + " ".join(map(str, row)) + "\n" for row in matrix) + "\n\n"
+    path.write_text(text)
+
+
+def write_arff(path):
+    head = "% a comment\n@RELATION r\n" + "".join(f"@attribute 'x {i}' real\n" for i in range(4))
+    path.write_text(
+        head + "@attribute class {0,1,2}\n@data\n" + FRAME.write_csv(include_header=False)
+    )
+
+
+FRAME = pl.DataFrame(X).with_columns(label=y)
+WRITERS = {
+    "a.csv": FRAME.write_csv,
+    "a.tsv": lambda path: FRAME.write_csv(path, separator="\t"),
+    "a.csv.gz": lambda path: path.write_bytes(gzip.compress(FRAME.write_csv().encode())),
+    "a.txt": lambda path: path.write_text(
+        "a b c d label\n"
+        + "".join(f"{a:8} {b:8} {c:8} {d:8} {e}\n" for a, b, c, d, e in FRAME.rows())
+    ),
+    "a.xlsx": lambda path: FRAME.write_excel(path, position="B3"),
+    "a.parquet": FRAME.write_parquet,
+    "a.arff": write_arff,
+    "libsvm": lambda path: dump_svmlight_file(X, y, str(path), zero_based=False),
+    "a.npz": lambda path: np.savez(path, X=X, y=y),
+    "v4.mat": lambda path: savemat(path, {"X": X, "y": y}, format="4"),
+    "turned.mat": lambda path: savemat(path, {"inputs": X.T, "answers": y}, do_compression=True),
+    "v73.mat": write_v73,
+    "octave.mat": write_octave,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format(cli, name):
+    WRITERS[name](Path(name))
+    data = fastmlp.read_data(name)
+    assert_array_equal(data.X.toarray() if name == "libsvm" else np.asarray(data.X), X)
+    assert_array_equal(data.y, y)
+    cli("train", name, *QUICK)
+    predicted = np.array(cli("predict", "m", name).split()[1:], int)
+    assert cli.json("evaluate", "m", name)["accuracy"] == pytest.approx(np.mean(predicted == y))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in WRITERS if name.endswith(("gz", "xlsx", "parquet", "npz", "mat"))]
+)
+def test_a_file_cut_short_is_a_message(cli, name):
+    WRITERS[name](Path(name))
+    Path(name).write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size // 2])
+    assert name in cli.error("train", name, *QUICK)
+
+
+def test_labels_from_another_file(cli):
+    images = RANDOM.integers(0, 256, (60, 9, 7), np.uint8)
+    Path("x-images-idx3").write_bytes(struct.pack(">4i", 0x803, 60, 9, 7) + images.tobytes())
+    Path("x-labels-idx1").write_bytes(struct.pack(">2i", 0x801, 60) + y.astype("u1").tobytes())
+    np.save("x.npy", images), np.save("y.npy", y)
+    Path("y.csv").write_text("digit\n" + "\n".join(map(str, y)))
+    for data in (
+        fastmlp.read_data("x-images-idx3"),
+        *(fastmlp.read_data("x.npy", labels=f) for f in ("y.npy", "y.csv")),
+    ):
+        assert_array_equal(data.picture.upright(data.X), images)
+        assert_array_equal(data.y, y)
+    np.save("short.npy", y[:50])
+    assert "50 labels, and the data has 60 rows" in cli.error(
+        "train", "x.npy", "--labels", "short.npy", *QUICK
+    )
+
+
+def test_a_folder_of_pictures(cli):
+    for i in range(24):
+        Path(f"pictures/{'dark' if i % 2 else 'light'}").mkdir(parents=True, exist_ok=True)
+        pixels = RANDOM.integers(0, 90, (70 + i, 80), np.uint8) + np.uint8(0 if i % 2 else 160)
+        Image.fromarray(pixels).save(
+            f"pictures/{'dark' if i % 2 else 'light'}/{i:02}.{'png' if i % 3 else 'JPG'}"
+        )
+    Path("pictures/dark/.DS_Store").touch()
+    assert cli.json("train", "pictures", "-o", "m")["held_out"]["accuracy"] == 1
+    assert cli("predict", "m", "pictures").splitlines()[:2] == [
+        "file,prediction",
+        "dark/01.png,dark",
+    ]
+
+
+def respell(cell, separator=",", **writing):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, **writing).writerows(
+        [map(cell, row) for row in csv.reader(io.StringIO(CLEAN))]
+    )
+    return out.getvalue().encode()
+
+
+GERMAN = {"1234.5": "1.234,50 €", "-0.25": "-0,25", "7.125": "7,125", "12000": "12.000"}
+DATES = {"2024-03-03": "3/3/2024", "2024-03-14": "14/3/2024", "2024-03-25": "25 Mar 2024"}
+SAVED = {
+    "semicolons and decimal commas": respell(lambda c: GERMAN.get(c, c), ";"),
+    "thousands": respell(
+        lambda c: {"1234.5": "$1,234.50", "12000": "12,000", "-0.25": "(0.25)"}.get(c, c)
+    ),
+    "dates": respell(lambda c: DATES.get(c, c)),
+    "all quoted": respell(str, quoting=csv.QUOTE_ALL),
+    "spaces": CLEAN.replace(",", " , ").encode(),
+    "gaps": respell(lambda c: c or "N/A"),
+    "titles": f"Sales report\nExported today,,,,\n\n{CLEAN}".encode(),
+    "empty rows": CLEAN.replace("yes\n", "yes\n\n,,,,\n").encode(),
+    "empty columns": CLEAN.replace("\n", ",,\n").encode(),
+    "repeated header": (CLEAN + CLEAN.splitlines()[0]).encode(),
+    "label case": CLEAN.replace("yes", "YES ", 1).encode(),
+    "old Mac": CLEAN.replace("\n", "\r").encode(),
+    "sep line": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_files_as_people_save_them(cli, how):
+    Path("clean.csv").write_bytes(CLEAN.encode()), Path("saved.csv").write_bytes(SAVED[how])
+    results = []
+    for trained in "clean.csv", "saved.csv":
+        cli("train", trained, "--target", "sold", "--holdout", 0, *QUICK)
+        results += [
+            cli("predict", "m", asked, "--probabilities") for asked in ("clean.csv", "saved.csv")
+        ]
+    assert len(set(results)) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (CLEAN, "", "candidates are 'day', 'town', 'price', 'count', 'sold'"),
+        (CLEAN, "--target cost", "no column 'cost'"),
+        ("1,2\n3,4\n", "", "--target 0"),
+        (
+            "a,stars\n" + "1,3\n2,4\n3,5\n" * 5,
+            "--target stars",
+            "--task classify or --task regress",
+        ),
+        (
+            "a,y\n" + "01/02/2024,0\n03/04/2024,1\n" * 3,
+            "",
+            "line 2, column 'a': '01/02/2024' could be day or month",
+        ),
+        (
+            "a\ty\n" + "1,234\t0\n5,678\t1\n" * 3,
+            "",
+            "line 2, column 'a': '1,234' could have a decimal comma",
+        ),
+        (
+            "a,y\n" + "".join(f"{i},{i % 2}\n" for i in range(40)) + "\nn/a?,1\n",
+            "--holdout 0",
+            "line 43, column 'a': 'n/a?'",
+        ),
+        ("a,y\n1,0\n2,1\n3,1\ninf,0\n", "--holdout 0", "line 5, column 'a': inf"),
+        ("a,y\n" + "1,0\n2,1\n" * 5 + "1,2,3\n", "", "line 12 has 3 cells"),
+        ("a,y\n", "", "no rows"),
+        ("", "", "no data"),
+        ("1 999999999999:1\n", "", "LIBSVM"),
+    ],
+)
+def test_what_cannot_be_understood_is_named(cli, text, options, message):
+    Path("a.csv").write_bytes(text.encode())
+    error = cli.error("train", "a.csv", *options.split(), *QUICK)
+    assert "a.csv: " in error
+    assert message in error
+
+
+def test_train_says_what_it_understood(cli):
+    frame, labels = passengers()
+    frame.assign(fate=np.where(frame.index % 100 == 3, "", labels)).to_csv("a.csv", index=False)
+    said = cli.run("train", "a.csv", "--target", "FATE", *QUICK).err
+    for words in (
+        "6 row(s) with no label",
+        "594, of which",
+        "2 classes",
+        "1 date",
+        "'PassengerId' (looks like an id)",
+    ):
+        assert words in said
+
+
+def test_a_file_for_prediction_has_the_models_types(cli):
+    rows = [("01", 1.5, "007"), ("1", 2.5, "=cmd()"), ("A1", 3.5, "-1")] * 20
+    Path("a.csv").write_text("code,size,label\n" + "".join(f"{a},{b},{c}\n" for a, b, c in rows))
+    cli("train", "a.csv", "-o", "m")
+    Path("b.csv").write_text("Size,key,code\n,0042,01\n,@x\x1b,1\n3.5,,A1\n")
+    assert (
+        cli("predict", "m", "b.csv", "--id", "key")
+        == "key,prediction\n0042,007\n'@x\ufffd,'=cmd()\n,-1\n"
+    )
+    Path("c.csv").write_text("01,1.5\n1,2.5\n")
+    table = pl.read_csv(cli("predict", "m", "c.csv", "--probabilities").encode())
+    assert table.columns == [
+        "prediction",
+        "probability_-1",
+        "probability_007",
+        "probability_=cmd()",
+    ]
+    assert_allclose(table[:, 1:].sum_horizontal(), 1, atol=1e-6)
+    assert "also an input" in cli.error("predict", "m", "b.csv", "-o", "./b.csv")
+
+
+@pytest.mark.parametrize("form", ["label first", "no label", "one row"])
+def test_files_without_a_header(cli, form):
+    np.savetxt("a.csv", np.c_[y, X], "%g", ",")
+    cli("train", "a.csv", "--target", 0, *QUICK)
+    asked = {"label first": np.c_[y, X], "no label": X, "one row": X[:1]}[form]
+    np.savetxt("b.csv", asked, "%g", ",")
+    assert cli("predict", "m", "b.csv").split()[1:] == list(
+        map(str, fastmlp.load("m").predict(X)[: len(asked)])
+    )
+
+
+def test_a_file_too_large_is_refused_before_it_is_read(cli):
+    with Path("a.mat").open("wb") as file:
+        file.truncate(2**40)
+    assert "GB of memory" in cli.error("train", "a.mat", *QUICK)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "other"),
+    [
+        ("tables/titanic_train.csv", "--target Survived", "tables/titanic_test.csv"),
+        ("tables/california_housing.csv", "--target median_house_value", None),
+        ("tables/adult-train.csv", "--target -1", "tables/adult-test.csv"),
+        ("tables/bank.csv", "", None),
+        ("tables/winequality-red.csv", "--target quality --task regress", None),
+        ("tables/letter-recognition.data", "--target 0", None),
+        ("tables/mnist_train_100.csv", "--target 0", "tables/mnist_test_10.csv"),
+        ("tables/hypothyroid.arff", "", None),
+        ("tables/yeast-train.arff", "--target Class*", "tables/yeast-test.arff"),
+        ("tables/heart_scale", "", None),
+        ("tables/ENB2012_data.xlsx", "--target Y1,Y2", None),
+        ("tables/Concrete_Data.xls", "--target -1", None),
+        ("mat/ex5data1.mat", "", None),
+        ("mat/ex6data2.mat", "", None),
+        ("mat/spamTrain.mat", "", "mat/spamTest.mat"),
+        ("mat/USPS.mat", "--pixel-order rows", None),
+        ("mnist/t10k-images-idx3-ubyte.gz", "", None),
+        ("handwriting/drawings", "", None),
+    ],
+)
+def test_real_files(cli, data, name, options, other):
+    cli("train", data / name, *options.split(), "--epochs", 20, "--ensemble", 1, "-o", "m")
+    scores = cli.json("evaluate", "m", data / name)
+    assert (
+        scores["r2"] > 0.4
+        if "r2" in scores
+        else scores.get("label_accuracy", scores["accuracy"]) > 0.8
+    )
+    rows = fastmlp.read_data(data / (other or name), model=fastmlp.load("m")).rows
+    assert len(cli("predict", "m", data / (other or name)).splitlines()) == 1 + rows
