@@ -69,7 +69,7 @@ def test_kills_and_ctrl_c_lose_nothing(cli, unbroken):
     process = start_and_wait_for_a_save()
     process.send_signal(signal.SIGINT)
     said = process.communicate()[1].decode()
-    assert process.returncode == 130
+    assert process.returncode == 130, said
     assert "--resume" in said
     assert "Traceback" not in said
 

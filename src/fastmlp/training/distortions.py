@@ -16,11 +16,11 @@ from fastmlp.training.supply import Block
 
 # The most of each at strength 1: shares of a side, radians, and for strokes, pixels.
 _AMOUNTS = {
-    "shift": 0.06,
+    "shift": 0.03,
     "rotation": 0.2,
     "scale": 0.12,
     "shear": 0.15,
-    "elastic": 0.035,
+    "elastic": 0.028,
     "stroke": 0.4,
 }
 _SMOOTHNESS = 0.17  # of the elastic warp, as a share of a side
