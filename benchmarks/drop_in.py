@@ -45,6 +45,10 @@ def shapes():
         verdict(f"Geometric mean, {dtype}", geometric_mean(ratios), "x", mean)
 
 
+def sparse():
+    compare("Sparse text, 100,000 columns", fitting(*sparse_text(), (100,), 1), 3, rounds=1)
+
+
 def extremes():
     small, large = dense(150, (4, 3), "float64"), dense(10**6, (20, 3), "float64")
     compare("150 rows, 200 epochs", fitting(*small, (100,), 200))
@@ -52,7 +56,7 @@ def extremes():
     compare("150 rows, L-BFGS", fitting(*small, (100,), 50, solver="lbfgs"))
     compare("150 rows, early stopping", fitting(*small, (100,), 50, early_stopping=True))
     compare("A million rows", fitting(*large, (100,), 1), rounds=1)
-    compare("Sparse text, 100,000 columns", fitting(*sparse_text(), (100,), 1), 3, rounds=1)
+    sparse()
 
     models = {
         module: fitting(*small, (100,), 1)(module) for module in (fastmlp.sklearn, neural_network)

@@ -1,6 +1,6 @@
 """Distortions, the digit model and the reader.
 
-    python benchmarks/handwriting.py mnist|record|writers|reader
+python benchmarks/handwriting.py mnist|record|writers|reader
 """
 
 import sys
@@ -31,10 +31,19 @@ def on_mnist(model, goal, limit=None):
 def mnist():
     X, y = images(MNIST, "train")
     for hidden in (100,), (256, 256):
-        models = {a: fastmlp.Classifier(hidden, epochs=6, recipe={"augment": a, "input_dropout": 0}) for a in (0, 1)}
-        times = race({a: lambda m=m: m.fit(X.reshape(-1, 28, 28), y) for a, m in models.items()}, rounds=3)
-        verdict(f"Time with distortions over without, {hidden}", times[1] / times[0], "x", at_most=2)
-    on_mnist(fastmlp.Classifier((512, 256), epochs=100, recipe={"augment": 1}, random_state=0), 99.4, 60)
+        models = {
+            a: fastmlp.Classifier(hidden, epochs=6, recipe={"augment": a, "input_dropout": 0})
+            for a in (0, 1)
+        }
+        times = race(
+            {a: lambda m=m: m.fit(X.reshape(-1, 28, 28), y) for a, m in models.items()}, rounds=3
+        )
+        verdict(
+            f"Time with distortions over without, {hidden}", times[1] / times[0], "x", at_most=2
+        )
+    on_mnist(
+        fastmlp.Classifier((512, 256), epochs=100, recipe={"augment": 1}, random_state=0), 99.4, 60
+    )
 
 
 def record():
@@ -43,12 +52,17 @@ def record():
 
 
 def share_right(paths, model=None):
-    return 100 * np.mean([fastmlp.read_digits(path, model).text == path.parent.name for path in paths])
+    return 100 * np.mean(
+        [fastmlp.read_digits(path, model).text == path.parent.name for path in paths]
+    )
 
 
 def writers():
     """The bundled model has seen all twelve, so its recipe is trained again without each third."""
-    base, everyone = build_digit_model.mnist(MNIST), sorted({path.stem.split("-")[0] for path in SCANS})
+    base, everyone = (
+        build_digit_model.mnist(MNIST),
+        sorted({path.stem.split("-")[0] for path in SCANS}),
+    )
     scores = []
     for unseen in np.array_split(everyone, 3):
         tests = [path for path in SCANS if path.stem.split("-")[0] in unseen]
@@ -58,15 +72,36 @@ def writers():
 
 
 def reader():
-    verdict("Drawings, from another source", share_right(sorted(HANDWRITING.glob("drawings/*/*"))), "%", 96)
+    verdict(
+        "Drawings, from another source",
+        share_right(sorted(HANDWRITING.glob("drawings/*/*"))),
+        "%",
+        96,
+    )
     usps = fastmlp.read_data(DATA / "mat/USPS.mat", order="C")
     pictures, digits = usps.picture.upright(usps.X)[::5], (usps.y[::5] - 1).astype(str)
-    right = [fastmlp.read_digits(picture).text == digit for picture, digit in zip(pictures, digits, strict=True)]
+    right = [
+        fastmlp.read_digits(picture).text == digit
+        for picture, digit in zip(pictures, digits, strict=True)
+    ]
     verdict("USPS, 16x16 with no margin", 100 * np.mean(right), "%", 96)
-    with tempfile.TemporaryDirectory() as folder, Image.open(HANDWRITING / "pages/photo_1.jpg") as photo:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Image.open(HANDWRITING / "pages/photo_1.jpg") as photo,
+    ):
         photo.resize((4000, 3000)).save(f"{folder}/photo.jpg", quality=92)
-        verdict("A 12-megapixel photo, whole process", command("read", f"{folder}/photo.jpg"), " s", at_most=1.5)
-    verdict("1,000 small pictures, whole process", command("read", *SCANS[:1000], rounds=3), " s", at_most=4)
+        verdict(
+            "A 12-megapixel photo, whole process",
+            command("read", f"{folder}/photo.jpg"),
+            " s",
+            at_most=1.5,
+        )
+    verdict(
+        "1,000 small pictures, whole process",
+        command("read", *SCANS[:1000], rounds=3),
+        " s",
+        at_most=4,
+    )
 
 
 if __name__ == "__main__":

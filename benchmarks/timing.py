@@ -10,10 +10,26 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-DATA = Path(os.environ.get("FASTMLP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(
+    os.environ.get("FASTMLP_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")
+).resolve()
+geometric_mean = statistics.geometric_mean
 FASTMLP = str(Path(sys.executable).with_name("fastmlp"))
 
-if pinned := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+
+if "--avx2" in sys.argv:
+    if not AVX2.items() <= os.environ.items():  # the libraries read these as they load
+        os.execve(sys.executable, sys.orig_argv, os.environ | AVX2)
+elif pinned := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
     sys.exit(f"Unset {' and '.join(sorted(pinned))}: they would hold the peers back.")
 
 
@@ -23,15 +39,15 @@ def seconds(function):
     return time.perf_counter() - start
 
 
-def race(contenders, rounds=5, at_least=0.1):
+def race(contenders, rounds=5, at_least=0.1, is_warm=False):
     """Each contender's median seconds per call, over rounds in which they take turns."""
     times = {name: [] for name in contenders}
-    for function in contenders.values():
+    for function in () if is_warm else contenders.values():
         function()  # compiles, and warms the caches
     for _ in range(rounds):
         for name, function in contenders.items():
             getattr(function, "prepare", lambda: None)()
-            time.sleep(0.15)  # the last contender's idle threads spin for a while
+            time.sleep(0.1)  # the last contender's idle threads spin for a while
             start, calls = time.perf_counter(), 0
             while not calls or time.perf_counter() - start < at_least:
                 function()
@@ -70,7 +86,3 @@ def verdict(what, value, unit="", at_least=None, at_most=None, detail=""):
         f"{what:<52}{value:>9.4g}{unit:<4}{target:<20}{'' if met else 'MISSED':<8}{detail}",
         flush=True,
     )
-
-
-def geometric_mean(values):
-    return statistics.geometric_mean(values)

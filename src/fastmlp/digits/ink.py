@@ -71,9 +71,9 @@ def _against_paper(
     contrast = (paper - grey) / np.maximum(paper, np.float32(max(1, 0.4 * paper.max())))
     grain = float(np.quantile(contrast[::3, ::3], 0.3))  # closing finds the grain's peaks
     contrast -= grain
-    _remove_surroundings(contrast)
+    _remove_surroundings(contrast, grey, paper)
     top = _top(contrast)
-    if top < max(_FAINTEST, 1.5 * grain):
+    if top < max(_FAINTEST, 1.5 * grain) or _is_soft(grey, paper, contrast > top / 4):
         return contrast, np.zeros(grey.shape, bool)
     contrast /= np.quantile(contrast[contrast > top / 2], 0.75)
     sure = contrast > 0.65
@@ -86,6 +86,20 @@ def _against_paper(
     return contrast, is_ink[labels]
 
 
+def _is_soft(grey: NDArray[np.uint8], paper: NDArray[np.uint8], region: NDArray[np.bool_]) -> bool:
+    """Whether a region darkens as gently as a shadow does. Ink has edges."""
+    if max(grey.shape) <= 200:
+        return False
+    y, x = np.nonzero(region)
+    y, x = y[:: 1 + len(y) // 50_000], x[:: 1 + len(y) // 50_000]
+    here = grey[y, x].astype(np.int16)
+    slope = (
+        np.maximum(abs(here - grey[(y - 2).clip(0), x]), abs(here - grey[y, (x - 2).clip(0)])).max()
+        / 2
+    )
+    return bool((paper[y, x] - here).max() > 0.018 * max(grey.shape) * slope)
+
+
 def _top(contrast: NDArray[np.float32]) -> float:
     """The strongest contrast, but for a few stray pixels."""
     strong = contrast[contrast >= contrast.max() / 4 - 1e-6] if contrast.max() > 0 else np.zeros(1)
@@ -93,7 +107,9 @@ def _top(contrast: NDArray[np.float32]) -> float:
     return float(np.partition(strong, place)[place])
 
 
-def _remove_surroundings(contrast: NDArray[np.float32]) -> None:
+def _remove_surroundings(
+    contrast: NDArray[np.float32], grey: NDArray[np.uint8], paper: NDArray[np.uint8]
+) -> None:
     """Blank out a page's dark edge or the desk around it, but not a digit that fills its picture."""
     if max(contrast.shape) <= 64:
         return
@@ -108,12 +124,14 @@ def _remove_surroundings(contrast: NDArray[np.float32]) -> None:
     )
     inner = sizes[touching < 0.03 * len(rim)].max(initial=0)
     margins = tuple(slice(side // 10, side - side // 10) for side in contrast.shape)
-    for k in np.flatnonzero(touching >= 0.03 * len(rim)):
+    longest = max(contrast.shape)
+    for k in np.flatnonzero(touching >= (0.03 if longest <= 200 else 0.005) * len(rim)):
         own = labels == k + 1
         hugs_the_rim = np.count_nonzero(own[margins]) < 0.08 * np.count_nonzero(own)
-        if hugs_the_rim or (
-            max(12, 0.02 * max(contrast.shape)) < inner < sizes[k] / 2 and max(contrast.shape) > 200
-        ):
+        is_frame = touching[k] > (0.3 if longest > 400 else 0.7) * len(rim)
+        dwarfs_the_ink = longest > 200 and max(12, 0.02 * longest) < inner < sizes[k] / 2
+        is_long = touching[k] >= 0.03 * len(rim)
+        if (is_long and (hugs_the_rim or is_frame or dwarfs_the_ink)) or _is_soft(grey, paper, own):
             contrast[ndimage.maximum_filter(own, 7)] = 0
 
 

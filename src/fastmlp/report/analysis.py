@@ -1,5 +1,6 @@
 """What a report says about a model beyond its scores."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,15 @@ from fastmlp.evaluation import Evaluation
 from fastmlp.model import Model
 
 _WORK = 4e9  # for all the permutations together, counted as in `Architecture.row_cost`
+
+
+def show_score(score: str, value: float) -> str:
+    """A score with the digits that matter."""
+    if "accuracy" in score:
+        return f"{value:.2%}"
+    if score == "r2":
+        return f"{value:z.4f}"
+    return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:.4g}"
 
 
 def baseline(evaluation: Evaluation) -> Evaluation:
@@ -95,7 +105,7 @@ def verdict(
             else 2 * (1 - scores["roc_auc"])
         )
 
-    show = "{:.4g}".format if isinstance(model.target, Numbers) else "{:.1%}".format
+    show = partial(show_score, "rmse" if isinstance(model.target, Numbers) else "accuracy")
     if not training:
         quality = "little better than" if left(held_out) > 0.9 else "clearly better than"
         return (

@@ -71,7 +71,7 @@ def plot_confusion(evaluation: Evaluation) -> Figure:
             if counts[row, column] < 10**4
             else f"{counts[row, column] / 1000:.0f}k"
         )
-        axes.text(column, row, text, ha="center", va="center", size=8)
+        axes.text(column, row, text, ha="center", va="center", size=8 if n > 5 else 11)
     slanted: dict[str, Any] = (
         {"rotation": 55, "ha": "right", "rotation_mode": "anchor"} if longest > 3 else {}
     )

@@ -12,6 +12,7 @@ from fastmlp.files import PathLike, check_output
 from fastmlp.formats.dataset import Dataset
 from fastmlp.model import Model
 from fastmlp.report import analysis, charts, pictures
+from fastmlp.report.analysis import show_score
 from fastmlp.report.page import Section, write_page
 
 _NAMES = {"f1": "F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
@@ -20,16 +21,6 @@ _MOST_PERMUTED = 2000  # columns
 
 def _name(score: str) -> str:
     return _NAMES.get(score, score.replace("_", " "))
-
-
-def _figure(score: str, value: float) -> str:
-    return (
-        f"{value:.2%}"
-        if "accuracy" in score
-        else f"{value:,.0f}"
-        if abs(value) >= 1e4
-        else f"{value:.4g}"
-    )
 
 
 def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str:
@@ -58,7 +49,7 @@ def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str
     shown = {title: scores for title, scores in columns.items() if scores}
     main = unseen or training or {}
     table = [
-        [_name(score), *(_figure(score, scores[score]) for scores in shown.values())]
+        [_name(score), *(show_score(score, scores[score]) for scores in shown.values())]
         for score in main
     ]
     text = [analysis.verdict(model, training, unseen, constant)]
@@ -82,7 +73,7 @@ def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str
             )
         )
     headlines = [
-        (_figure(score, main[score]), _name(score))
+        (show_score(score, main[score]), _name(score))
         for score in ("accuracy", "log_loss", "rmse", "r2")
         if score in main
     ]
