@@ -153,6 +153,9 @@ SAVED = {
     "empty columns": CLEAN.replace("\n", ",,\n").encode(),
     "repeated header": (CLEAN + CLEAN.splitlines()[0]).encode(),
     "label case": CLEAN.replace("yes", "YES ", 1).encode(),
+    "units": CLEAN.replace("sold\n", "sold\n,,EUR,pieces,\n").encode(),
+    "total and source": (CLEAN + "Total,,4965.5,48012,\n\nSource: the till\n").encode(),
+    "decomposed letters": CLEAN.replace("ö", "o\u0308").encode(),
     "old Mac": CLEAN.replace("\n", "\r").encode(),
     "sep line": ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")},
@@ -199,6 +202,12 @@ def test_files_as_people_save_them(cli, how):
         ),
         ("a,y\n1,0\n2,1\n3,1\ninf,0\n", "--holdout 0", "line 5, column 'a': inf"),
         ("a,y\n" + "1,0\n2,1\n" * 5 + "1,2,3\n", "", "line 12 has 3 cells"),
+        (
+            "a;y\n" + "16.355;0\n2.106;1\n" * 3,
+            "",
+            "'16.355' could have a decimal point or a thousands",
+        ),
+        ("a,y\n" + "13/02/2024,0\n02/14/2024,1\n" * 3, "--holdout 0", "in another order than"),
         ("a,y\n", "", "no rows"),
         ("", "", "no data"),
         ("1 999999999999:1\n", "", "LIBSVM"),
@@ -255,6 +264,38 @@ def test_files_without_a_header(cli, form):
     assert cli("predict", "m", "b.csv").split()[1:] == list(
         map(str, fastmlp.load("m").predict(X)[: len(asked)])
     )
+
+
+def test_a_row_of_gaps_is_still_a_row(cli):
+    pl.DataFrame({"area": X[:, 0], "label": y}).write_csv("a.csv")
+    cli("train", "a.csv", *QUICK)
+    for text in "area\n5\nNA\n7\n", "area\n5\n\n7,5\n\n", "area,label\n5,1\n\n7,2\nNA,NA\n":
+        Path("b.csv").write_text(text)
+        assert len(cli("predict", "m", "b.csv").split()) == 1 + 3
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "first"),
+    [
+        ("# a,b,y\n1,2,0\n3,4,1\n", ["a", "b"], (1, 2)),
+        (
+            "2019,2020,2021,2022\n.1,.2,.3,.4\n.5,.6,.7,.8\n",
+            ["2019", "2020", "2021"],
+            (0.1, 0.2, 0.3),
+        ),
+        ("a,b,y\n20%,0.1,0\n0.3,11%,1\n", ["a", "b"], (0.2, 0.1)),
+    ],
+)
+def test_unusual_headers_and_percentages(cli, text, names, first):
+    Path("a.csv").write_text(text)
+    frame = fastmlp.read_data("a.csv", -1).X
+    assert (frame.columns, frame.row(0)) == (names, first)
+
+
+def test_excel_keeps_tiny_numbers(cli):
+    pl.DataFrame({"a": X[:, 0] * 1.1e-11, "y": X[:, 1] * 1.1e-11}).write_excel("a.xlsx")
+    data = fastmlp.read_data("a.xlsx")
+    assert_allclose(np.c_[data.X["a"], data.y], X[:, :2] * 1.1e-11, rtol=1e-14)
 
 
 def test_a_file_too_large_is_refused_before_it_is_read(cli):

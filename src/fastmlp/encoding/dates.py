@@ -29,20 +29,24 @@ def looks_like_date(folded: str) -> bool:
 
 def is_day_first(text: Text, column: Any, known: bool | None) -> bool | None:
     """Whether 01/02/2024 is 1 February, by the column's other dates or else by what is `known`."""
-    unsure = None
+    found: dict[bool | None, int] = {}
     for code, value in enumerate(map(fold, text.distinct)):
         if re.match(_NUMERIC, value):
             first, second = map(int, re.findall(r"\d+", value)[:2])
-            if (
-                max(first, second) > 12 or "." in value[:3]
-            ):  # with full stops the day is always first
-                return second <= 12
-            unsure = code if unsure is None and first != second else unsure
-    if unsure is not None and known is None:
-        problem = (
-            f"{text.distinct[unsure]!r} could be day or month first; write dates as 2024-12-31"
-        )
-        raise CellError(problem, text.first_row(unsure), column)
+            if first != second:
+                found.setdefault(second <= 12 if max(first, second) > 12 else None, code)
+    if True in found and False in found:
+        code, other = sorted((found[True], found[False]), reverse=True)
+        problem = f"{text.distinct[code]!r} has day and month in another order than {text.distinct[other]!r}"
+        raise CellError(problem, text.first_row(code), column)
+    if True in found or False in found:
+        return True in found
+    if None in found and known is None:
+        value = text.distinct[found[None]]
+        if "." in value[:3]:  # those who write full stops put the day first
+            return True
+        problem = f"{value!r} could be day or month first; write dates as 2024-12-31"
+        raise CellError(problem, text.first_row(found[None]), column)
     return known
 
 

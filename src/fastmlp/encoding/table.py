@@ -1,6 +1,7 @@
 """Any frame or array as named columns, and any column as numbers, times or text."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ def spell(value: Any) -> str:
 
 def fold(value: Any) -> str:
     """A value's spelling without regard to case or spaces. Every kind of gap is ""."""
-    text = " ".join(spell(value).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", spell(value)).split()).casefold()
     return "" if text in MISSING else text
 
 
@@ -158,8 +159,8 @@ class Table:
             return list(needed)
         places = {name: position for position, name in enumerate(self.names)}
         if not places.keys() >= set(names):
-            places = {name.strip().casefold(): at for name, at in places.items()} | places
-        found = [places.get(names[i], places.get(names[i].strip().casefold(), -1)) for i in needed]
+            places = {fold(name): at for name, at in places.items()} | places
+        found = [places.get(names[i], places.get(fold(names[i]) or names[i], -1)) for i in needed]
         if missing := [names[i] for i, at in zip(needed, found, strict=True) if at < 0]:
             raise ValueError(f"the data lacks columns that the model needs: {some(missing)}")
         return found

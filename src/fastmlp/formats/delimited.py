@@ -12,15 +12,17 @@ from typing import Any
 
 import polars as pl
 
+from fastmlp.encoding.table import fold
 from fastmlp.engine import memory
 from fastmlp.errors import CellError, check_choice
-from fastmlp.formats.grid import Layout, find_layout, tidy
+from fastmlp.formats.grid import Layout, blank_rows, find_layout, tidy
 from fastmlp.formats.numerals import read_numbers
 from fastmlp.formats.raw import Expected, Options, Raw, is_gzip, read_bytes
 
 SEPARATORS = "\t;|,"
 _SAMPLE_BYTES = 2**16
 _PLAIN = re.compile(r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
 _GAPS = ["", "?", " ?", "NA", "N/A", "NaN", "nan", "null", "NULL"]
 
 
@@ -56,10 +58,12 @@ def _split(text: str, separator: str, quote: str = '"') -> Iterator[tuple[int, l
         ) from None
 
 
-def _find_separator(sample: str) -> str:
+def _find_separator(sample: str, expected: Expected) -> str:
     """The one that cuts most rows into the same number of cells. A comma may be a decimal one."""
     if declared := re.match(r"sep=(.)\r?\n", sample):
         return declared[1]
+    if fold(sample.partition("\n")[0].strip('"\r')) in map(fold, expected.names):
+        return "\t"  # one column, whose commas and spaces separate nothing
 
     def merit(separator: str) -> float:
         widths = [len(row) for _, row in islice(_split(sample, separator), 100) if any(row)]
@@ -81,12 +85,17 @@ class Dialect:
     """How one file is written, as its first rows show."""
 
     def __init__(self, sample: str, options: Options, expected: Expected, quote: str = '"') -> None:
-        self.separator = (options.separator or _find_separator(sample)).replace("\\t", "\t")
+        self.separator = (options.separator or _find_separator(sample, expected)).replace(
+            "\\t", "\t"
+        )
         if len(self.separator.encode()) != 1:
             raise ValueError(f"the separator must be one plain character; got {self.separator!r}")
         check_choice("the decimal mark", options.decimal or ".", ".,")
         self.quote, self.mark = quote, options.decimal
-        self.guess = expected.source.get("decimal") or ("." if self.separator == "," else None)
+        is_alike = expected.source.get("separator") == self.separator
+        self.guess = (is_alike and expected.source.get("decimal")) or (
+            "." if self.separator == "," else None
+        )
         numbered = list(islice(_split(self.even(sample), self.separator, quote), 300))
         self._rows, self._ends = [row for _, row in numbered], [0, *(line for line, _ in numbered)]
         self.settle(find_layout(self._rows, options, expected), expected)
@@ -103,9 +112,23 @@ class Dialect:
             for name, *cells in columns
             if all(c in _GAPS or _PLAIN.fullmatch(c) for c in cells)
         }
-        has_commas = self.separator != "," and any(
-            re.search(r"\d,\d", cell) for row in body for cell in row
-        )
+        marked = [
+            cell.strip()
+            for row in body
+            for cell in row
+            if re.fullmatch(r" *-?\d[\d.]*[.,]\d+ *", cell)
+        ]
+        has_commas = self.separator != "," and any("," in cell for cell in marked)
+        if self.separator == ";" and marked and all(_THOUSANDS.fullmatch(cell) for cell in marked):
+            self.mark = (
+                self.mark
+                or self.guess
+                or ("," if any(cell.count(".") > 1 for cell in marked) else None)
+            )
+            if not self.mark:
+                raise ValueError(
+                    f"{marked[0]!r} could have a decimal point or a thousands point; give --decimal"
+                )
         self.plain = set() if has_commas or self.mark == "," else plain - self.verbatim
 
     def even(self, text: str) -> str:
@@ -120,6 +143,9 @@ class Dialect:
         """The rows of a whole file or of a part, after skipping some lines."""
         try:
             frame = self._read(content, skip, self.plain)
+            blank = blank_rows(frame)
+            if self.plain and blank[: -1 if frame.height > 10**5 else None].any():
+                frame = self._read(content, skip, set())  # as text, a row of NA is not an empty one
         except pl.exceptions.PolarsError:
             frame = self._read_untidy(content, skip, first_line)
         raw = tidy(frame, self.layout, first_line)
@@ -132,6 +158,7 @@ class Dialect:
             kind.is_float() and (raw.X[name].head(999) % 1 > 0).any()
             for name, kind in islice(raw.X.schema.items(), 50)
         )
+        raw.source["separator"] = self.separator
         raw.source["decimal"] = mark = self.mark or ("." if has_points else None)
         try:
             raw.X = read_numbers(raw.X, text, mark, self.guess)
@@ -229,11 +256,19 @@ def read_arff(path: Path, options: Options, expected: Expected) -> Raw:
         rows = "\n".join(_expand(line, defaults) for line in rows.splitlines())
     expected = replace(expected, verbatim=(*expected.verbatim, *nominal))
     quote = '"' if re.search(r'(?m)(^|,) *"', rows[:_SAMPLE_BYTES]) else "'"
+    if re.search(r"(?m),\s*\{[\d.]+\}\s*$", rows):
+        raise ValueError("its rows have weights, which cannot be read from a file")
+    rows = (
+        rows.replace("\\" + quote, 2 * quote)
+        if f"{quote}," in rows or f",{quote}" in rows
+        else rows
+    )
+    separator = "," if "," in rows[:_SAMPLE_BYTES] else None
     dialect = Dialect(
-        rows[:_SAMPLE_BYTES], replace(options, separator=",", header=False), expected, quote
+        rows[:_SAMPLE_BYTES], replace(options, separator=separator, header=False), expected, quote
     )
     dialect.settle(Layout(0, names, True, 0), expected)
-    raw = dialect.parse(rows.encode(), 0, parts[0].count("\n") + 2)
+    raw = dialect.parse(dialect.even(rows).encode(), 0, parts[0].count("\n") + 2)
     raw.X = raw.X.with_columns(
         pl.col(name).str.strip_chars(" '\"").cast(pl.Categorical) for name in nominal
     )

@@ -4,16 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fastmlp.encoding.dates import looks_like_date
-from fastmlp.encoding.table import fold
+from fastmlp.encoding.table import fold, spell
 from fastmlp.formats.raw import Expected, Options, Raw
 
 _NUMBER = re.compile(r"[-+−($€£ ]*(\d[\d.,' ]*|[.,]\d+)(e[-+]?\d+)?[ %$€£)]*|[-+]?inf|true|false")  # noqa: RUF001
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?")
 
 
 def is_value(cell: str) -> bool:
@@ -42,6 +43,11 @@ class Layout:
 
 def find_layout(rows: Sequence[Sequence[str]], options: Options, expected: Expected) -> Layout:
     """The layout of a table, from its first few hundred rows."""
+    known = {
+        fold(name)
+        for name in (*expected.names, *expected.targets)
+        if not re.fullmatch(r"-?\d{1,3}", name)
+    } - {""}
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     used = [i for i, count in enumerate(filled) if count and not rows[i][0].startswith("# ")]
     if not used:
@@ -57,10 +63,16 @@ def find_layout(rows: Sequence[Sequence[str]], options: Options, expected: Expec
         )
 
     first = next((i for i in used if not is_title(i)), used[0])
+    above = rows[first - 1] if first else ()
+    if len(above) == width > 1 and above[0].startswith("# ") and is_value(rows[first][0]):
+        rows, first = (
+            [*rows[: first - 1], [above[0][2:], *above[1:]], *rows[first:]],
+            first - 1,
+        )  # NumPy's header
     body = [rows[i] for i in used if i > first][:200]
     width = max(width, len(rows[first]))
     has_header = (
-        _is_header(rows[first], body, expected) if options.header is None else options.header
+        _is_header(rows[first], body, known, expected) if options.header is None else options.header
     )
     names = [str(position) for position in range(width)]
     if has_header:
@@ -76,23 +88,35 @@ def find_layout(rows: Sequence[Sequence[str]], options: Options, expected: Expec
             )
             names[position] = f"{name}.{seen[name]}" if seen[name] else name
             seen[name] += 1
-    return Layout(first + has_header, names, has_header, sum(map(bool, filled[:first])))
+    has_units = has_header and _is_units(body, rows[first])
+    start = next(i for i in used if i > first) + 1 if has_units else first + has_header
+    return Layout(start, names, has_header, sum(map(bool, filled[:first])) + has_units)
 
 
-def _is_header(row: Sequence[str], body: list[Sequence[str]], expected: Expected) -> bool:
+def _is_units(body: list[Sequence[str]], header: Sequence[str]) -> bool:
+    """Whether the row under the header has no values, and words over columns of numbers."""
+    if len(body) < 4 or len(header) < 3 or any(map(is_value, body[0])):
+        return False
+    return any(
+        fold(cell) and all(map(is_value, below)) for cell, *below in zip(*body[:4], strict=False)
+    )
+
+
+def _is_header(
+    row: Sequence[str], body: list[Sequence[str]], known: set[str], expected: Expected
+) -> bool:
     cells = [cell.strip() for cell in row]
-    known = {
-        name.strip().casefold()
-        for name in (*expected.names, *expected.targets)
-        if not is_value(name)
-    }
-    if known & {cell.casefold() for cell in cells}:
+    if known & set(map(fold, cells)):
+        return True
+    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
+    if len(years) > max(2, len(cells) / 2) and set(np.diff(years)) == {1}:
         return True
     numbered = cells[not cells[0] :]
     if len(numbered) > 2 and numbered == [str(position) for position in range(len(numbered))]:
         return True  # pandas writes such a header
-    if not body or expected.source.get("has_header") is False:
-        return not any(map(is_value, cells)) and expected.source.get("has_header", True)
+    is_plausible = not any(map(is_value, cells)) and expected.source.get("has_header", True)
+    if not body:
+        return is_plausible
     votes = 0
     for cell, column in zip(cells[:200], zip(*body, strict=False), strict=False):
         below = [value.strip() for value in column if fold(value)]
@@ -102,41 +126,69 @@ def _is_header(row: Sequence[str], body: list[Sequence[str]], expected: Expected
             votes += -1 if is_value(cell) else 3
         elif cell in below:
             votes -= 1
-        elif len(set(below)) <= len(below) / 2:
+        elif len(set(below)) <= len(below) / 2 and expected.source.get("has_header", True):
             votes += 1
-    return votes > 0 or (votes == 0 and not any(map(is_value, cells)))
+    return votes > 0 or (votes == 0 and is_plausible)
+
+
+def blank_rows(frame: pl.DataFrame) -> NDArray[np.bool_]:
+    """Which rows have nothing in them."""
+    columns = zip(frame.dtypes, frame.null_count().row(0), strict=True)
+    if any(kind != pl.String and not gaps for kind, gaps in columns):
+        return np.zeros(frame.height, bool)
+    blanks = (
+        pl.nth(at).fill_null("").str.strip_chars() == ""
+        if kind == pl.String
+        else pl.nth(at).is_null()
+        for at, kind in enumerate(frame.dtypes)
+    )
+    return frame.select(pl.all_horizontal(blanks)).to_series().to_numpy().copy()
+
+
+def _is_footer(frame: pl.DataFrame, row: int) -> bool:
+    """Whether one of the last rows is a total, or a lone note."""
+    cells = [
+        (at, spell(cell).strip()) for at, cell in enumerate(frame.row(row)) if cell is not None
+    ]
+    cells = [(at, cell) for at, cell in cells if cell]
+    at, first = cells[0]
+    if is_value(first) or not fold(first) or frame.width < 2:
+        return False
+    earlier = [
+        spell(cell).strip() for cell in frame[max(0, row - 200) : row, at] if cell is not None
+    ]
+    if len(earlier) < 3 or first in earlier:
+        return False
+    if _TOTAL.fullmatch(fold(first)):
+        return all(is_value(cell) or not fold(cell) for _, cell in cells[1:])
+    is_out_of_place = sum(map(is_value, earlier)) > len(earlier) / 2 or re.search(r": |^\W", first)
+    return len(cells) == 1 and at == 0 and frame.width > 2 and bool(is_out_of_place)
 
 
 def tidy(frame: pl.DataFrame, layout: Layout, first_line: int) -> Raw:
-    """A frame without its empty rows, repeated headers, and columns that have no name or value."""
-    gaps = dict(zip(frame.columns, frame.null_count().row(0), strict=True))
-    is_nameless = [name.startswith("Unnamed: ") or not layout.has_header for name in frame.columns]
-    # Without a header, only the last columns can go without shifting the others.
-    while (
-        is_nameless
-        and is_nameless[-1]
-        and gaps[frame.columns[-1]] == frame.height > 0
-        and layout.has_header
-    ):
-        frame, is_nameless = frame[:, :-1], is_nameless[:-1]
-    lines: Any = np.arange(frame.height) + first_line
-    if sum(not count for count in gaps.values()) < min(2, frame.width) or all(
-        kind == pl.String for kind in frame.dtypes
-    ):
-        blanks = [
-            pl.col(n).is_null()
-            if k != pl.String
-            else pl.col(n).fill_null("").str.strip_chars() == ""
-            for n, k in frame.schema.items()
-        ]
-        is_spare = pl.all_horizontal(blanks)
-        if layout.has_header and all(kind == pl.String for kind in frame.dtypes):
-            is_spare |= pl.all_horizontal(
-                pl.col(n).str.strip_chars().eq_missing(n) for n in frame.columns[:20]
-            )
-        spare = frame.select(is_spare).to_series()
-        frame, lines = frame.filter(~spare), lines[~spare.to_numpy()]
-    notes = [f"Skipped {layout.skipped} line(s) above the table."] if layout.skipped else []
+    """A frame without its empty rows, repeated headers, footers, and side notes."""
+    notes = [f"Skipped {layout.skipped} line(s) of titles or units."] if layout.skipped else []
+    if not layout.has_header:
+        notes.append("The first row is taken as data; give --header if it holds names.")
+    spare = blank_rows(frame)
+    if frame.width == 1:  # there, an empty line between others is a missing value
+        spare[: frame.height - int(np.argmin(spare[::-1])) if not spare.all() else 0] = False
+    if layout.has_header and all(kind == pl.String for kind in frame.dtypes):
+        repeats = (
+            pl.nth(at).str.strip_chars().eq_missing(name)
+            for at, name in enumerate(frame.columns[:20])
+        )
+        spare |= frame.select(pl.all_horizontal(repeats)).to_series().to_numpy()
+    for row in np.flatnonzero(~spare)[:-6:-1].tolist() if frame.width > 1 else ():
+        if not _is_footer(frame, row):
+            break
+        spare[row] = True
+        notes.append(f"Skipped line {row + first_line}, a total or a note.")
+    if spare.any():
+        frame = frame.filter(~spare)
+    nameless = [name for name in frame.columns if name.startswith("Unnamed: ")]
+    frame = frame.drop(name for name in nameless if _filled(frame[name]) <= frame.height / 10)
+    lines = np.flatnonzero(~spare) + first_line
     return Raw(
         frame,
         has_names=layout.has_header,
@@ -144,3 +196,7 @@ def tidy(frame: pl.DataFrame, layout: Layout, first_line: int) -> Raw:
         notes=notes,
         source={"has_header": layout.has_header},
     )
+
+
+def _filled(column: pl.Series) -> int:
+    return int((column.cast(pl.String).str.strip_chars() != "").sum())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.table import Text, spell, to_number
+from fastmlp.encoding.table import Text, fold, spell, to_number
 from fastmlp.errors import some
 
 _CLASS_NAMES = ("class", "label", "labels", "digit", "category", "species")
@@ -80,7 +80,7 @@ def as_classes(labels: NDArray[Any]) -> NDArray[Any]:
         return labels
     text = Text.of(labels)
     spelled = [spell(value).strip() for value in text.distinct]
-    keys = [label.casefold() if len(label) > 1 else label for label in spelled]
+    keys = [(len(label) > 1 and fold(label)) or label for label in spelled]
     keys = [
         key
         if (number := to_number(key)) is None

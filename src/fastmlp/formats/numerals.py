@@ -15,7 +15,8 @@ _FORMS = {
 def _bare(text: pl.Series) -> pl.Series:
     """Without a currency, a percent sign or spaces between digits, and with a plain minus."""
     return (
-        text.str.replace(r"^\((.*)\)$", "-$1")
+        text.str.normalize("NFKC")
+        .str.replace(r"^\((.*)\)$", "-$1")
         .str.replace("−", "-", literal=True)  # noqa: RUF001
         .str.replace_all(r"\s*[$€£¥%]\s*", "")
         .str.replace_all(rf"{_SPACES}(\d{{3}})", "$1")
@@ -60,5 +61,8 @@ def read_numbers(
             bare = bare.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
         plain = bare.str.replace_all(",", "", literal=True).zip_with(fits[mark or "."], text)
         numbers = plain.cast(pl.Float64, strict=False)
+        if (percents := text.str.contains("%", literal=True).fill_null(False)).any():
+            numbers = (numbers / 100).zip_with(percents, numbers)
+            plain = numbers.cast(pl.String).fill_null(plain)
         columns.append(numbers if numbers.count() == plain.count() else plain)
     return frame.with_columns(columns)

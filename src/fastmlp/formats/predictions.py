@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -68,6 +69,10 @@ def write_predictions(
     with contextlib.ExitStack() as stack:
         if isinstance(to, str | os.PathLike):
             check_output(to, [data.path])
+            if (suffix := Path(to).suffix.lower()) in (".xlsx", ".xls", ".parquet", ".gz", ".json"):
+                raise ValueError(
+                    f"predictions are written as CSV, not as {suffix}; name a .csv file"
+                )
             to = stack.enter_context(atomic_write(to))
         for number, block in enumerate(data.blocks()):
             _write_csv(predict_table(model, block, probabilities), to, header=number == 0)

@@ -9,6 +9,7 @@ from fastmlp.formats import arrays
 from fastmlp.formats.raw import Expected, Options, Raw, read_bytes
 
 Reader = Callable[[Path, Options, Expected], Raw]
+_FOREIGN = (".zip", ".bz2", ".xz", ".pkl", ".feather", ".json", ".jsonl", ".html", ".safetensors")
 _PICTURES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
 
 
@@ -20,6 +21,8 @@ def find_reader(path: Path) -> Reader:
         for line in head.splitlines()[: -1 if len(head) == 4096 else None]
         if line.strip()[:1] not in b"#%"
     ]
+    if suffix in _FOREIGN:
+        raise ValueError(f"{suffix} files cannot be read; save the data as CSV, Parquet or .npz")
     if head.startswith(b"\x93NUMPY"):
         return arrays.read_npy
     if head.startswith(b"PK\3\4") and (suffix == ".npz" or b".npy" in head):

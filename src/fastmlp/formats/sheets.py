@@ -25,17 +25,21 @@ def read_excel(path: Path, options: Options, expected: Expected) -> Raw:
             name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
             for name in ([options.sheet] if options.sheet else book.sheet_names)
         }
+        hidden = {name for name in sheets if book.load_sheet(name, n_rows=1).visible != "visible"}
     except fastexcel.FastExcelError as error:
         raise ValueError(f"it is not a readable workbook ({str(error).splitlines()[0]})") from None
     filled = [name for name, sheet in sheets.items() if sheet.height]
-    tables = [name for name in filled if min(sheets[name].shape) > 1] or filled
+    tables = [
+        name for name in filled if min(sheets[name].shape) > 1 and name not in hidden
+    ] or filled
     if len(tables) != 1:
         raise ValueError(
             f"choose one of the sheets {some(tables)} with --sheet"
             if tables
             else "it holds no data"
         )
-    frame = sheets[tables[0]]
+    exact = book.load_sheet(tables[0], header_row=None, skip_rows=0, dtypes="float").to_polars()
+    frame = pl.DataFrame(list(map(_unrounded, sheets[tables[0]], exact)))
     layout = find_layout(frame.head(300).fill_null("").rows(), options, expected)
     frame.columns = layout.names
     raw = tidy(frame[layout.start :], layout, layout.start + 1)
@@ -48,6 +52,12 @@ def read_excel(path: Path, options: Options, expected: Expected) -> Raw:
         raw.X.with_columns(**numbers), [n for n in text if n not in numbers], options.decimal, "."
     )
     return raw
+
+
+def _unrounded(text: pl.Series, exact: pl.Series) -> pl.Series:
+    """A number's text has only nine decimals; put the others back."""
+    is_rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
+    return exact.cast(pl.String).zip_with(is_rounded, text).alias(text.name)
 
 
 def parquet_files(path: Path) -> list[Path]:

@@ -123,7 +123,7 @@ def verdict(
             "Try more epochs, a larger network or a smaller penalty; or the columns may not "
             "hold the answer."
         )
-    if gap > 0.15 or (gap > 0.05 and error(held_out) > 3 * error(training)):
+    if error(held_out) > error(training) * (1.1 if gap > 0.15 else 3) and gap > 0.05:
         return (
             f"It overfits. {errors} It has learned some of its rows by heart. "
             "More rows help most; then try a larger penalty, more dropout or fewer epochs."
