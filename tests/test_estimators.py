@@ -357,3 +357,16 @@ def test_callback_progress_and_patience(friedman, capsys):
     noise = np.random.default_rng(0).normal(size=700)
     history = Regressor(recipe={"patience": 4}, random_state=0).fit(friedman[0], noise).history_
     assert history.epochs == history.best_epoch + 4
+
+
+def test_the_same_instants_in_another_zone():
+    times = pd.Series(pd.date_range("2024-01-01", periods=400, freq="7h", tz="Asia/Tokyo"))
+    model = Classifier(random_state=0).fit(pd.DataFrame({"at": times}), times.dt.hour > 12)
+    assert model.score(pd.DataFrame({"at": times.dt.tz_convert("UTC")}), times.dt.hour > 12) > 0.95
+
+
+def test_labels_of_other_types_are_saved_as_text(tmp_path, friedman):
+    X, y = friedman[0], pd.Series(pd.qcut(friedman[1], 2))
+    model = Classifier(**QUICK).fit(X, y)
+    model.save(tmp_path / "m")
+    assert list(fastmlp.load(tmp_path / "m").predict(X)) == list(map(str, model.predict(X)))

@@ -135,3 +135,7 @@ def test_one_wrong_entry_in_a_large_network_is_found(digits):
 def test_relu_kinks_are_no_false_alarm(digits, seed):
     net = Network([400, 100, 50, 10], "relu", "softmax", seed=seed)
     assert check_gradient(net, digits[0], np.eye(10)[digits[1] - 1], lam=1, seed=seed)
+
+
+def test_a_stationary_point_is_no_false_alarm():
+    assert check_gradient(lambda p: ((p**2 + p**3).sum(), 2 * p + 3 * p**2), np.zeros(4))

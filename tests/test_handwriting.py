@@ -53,6 +53,8 @@ CONDITIONS = {
     "squared": squared,
     "dark edge": edged,
     "on a desk": lambda paper: np.pad(paper, 150, constant_values=0.15),
+    "two pens": lambda paper: np.where(y > 250, 0.62 + 0.38 * paper, paper),
+    "punched": lambda paper: np.where(np.hypot(x - 30, y % 200 - 100) < 16, 0.2, paper),
     "grainy": lambda paper: 0.7 * paper + RANDOM.normal(0, 0.025, paper.shape),
     "chalk": lambda paper: 1.1 - paper,
     "pencil": lambda paper: 0.6 + 0.35 * paper,

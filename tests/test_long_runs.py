@@ -83,6 +83,21 @@ def test_kills_and_ctrl_c_lose_nothing(cli, unbroken):
     assert not Path("m.checkpoint").exists()
 
 
+def test_a_resumed_network_does_not_change_its_noted_state(cli, unbroken, monkeypatch):
+    def stop(checkpoints, member, state):
+        noted = checkpoints.state_of(member)
+        assert not noted or len(noted["history"]["costs"]) == noted["history"]["evaluations"]
+        calls.append(member)
+        if len(calls) % 40 == 0:
+            signal.raise_signal(signal.SIGINT)
+        offer(checkpoints, member, state)
+
+    calls, offer = [], fastmlp.Checkpoints.offer
+    monkeypatch.setattr(fastmlp.Checkpoints, "offer", stop)
+    for _ in range(2):
+        assert cli.run(*TRAIN, "--resume", "--threads", 1).code == 130
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(cli, unbroken, monkeypatch):
     saves = []
 

@@ -53,7 +53,7 @@ def write_document(path: PathLike, kind: str, value: Any) -> None:
     """Write a "model" or a "checkpoint"."""
     tensors: dict[str, NDArray[Any]] = {}
     document = {"version": VERSION, kind: _pack(value, kind, tensors)}
-    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(document)})
+    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(document, default=str)})
     with atomic_write(path) as file:
         file.write(content)
 
@@ -105,7 +105,7 @@ def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:
         return fields("dict", value)
     if isinstance(value, list | tuple):
         return [_pack(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
-    if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "buif":
         return fields(
             "strings" if value.dtype.kind == "U" else "objects", {"items": value.tolist()}
         )

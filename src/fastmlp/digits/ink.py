@@ -50,18 +50,14 @@ def _is_ink_dark(grey: NDArray[np.uint8]) -> bool:
     if is_dark_thin and is_light_thin and max(grey.shape) < 8 * min(grey.shape):  # a tight crop
         corners = is_dark[[0, 0, -1, -1], [0, -1, 0, -1]].mean()
         return bool(0.7 * is_dark.mean() + 0.3 * corners < 0.5)
-    if is_dark_thin != is_light_thin and max(grey.shape) <= 300:
+    is_framed = _rim(is_dark == is_dark_thin).mean() > 0.15  # by a desk, or a page's edge
+    if is_dark_thin != is_light_thin and (max(grey.shape) <= 150 or not is_framed):
         return is_dark_thin
     # Wiping out the ink leaves a smoother picture than wiping out the paper between the strokes.
-    unevenness = []
-    for wipe in (ndimage.grey_closing, ndimage.grey_opening):
-        left = (
-            wipe(small, _odd(share * max(small.shape))).astype(np.float32) for share in (0.04, 0.15)
-        )
-        unevenness.append(
-            sum(np.square(np.diff(part, axis=axis)).sum() for part in left for axis in (0, 1))
-        )
-    return bool(unevenness[0] <= unevenness[1])
+    window = _odd(0.05 * max(small.shape))
+    wiped = (wipe(small, window).astype(np.float32) for wipe in (ndimage.grey_closing, ndimage.grey_opening))
+    without_dark, without_light = (sum(np.square(np.diff(left, axis=axis)).sum() for axis in (0, 1)) for left in wiped)
+    return bool(without_dark <= without_light)
 
 
 def _against_paper(
@@ -80,9 +76,10 @@ def _against_paper(
     # What is as dark as this far from any sure ink is the paper's own pattern, such as squares.
     far = contrast[~ndimage.maximum_filter(sure, _odd(max(5, max(grey.shape) / 30)))]
     pattern = np.quantile(far[:: 1 + len(far) // 100_000], 0.99) if len(far) > grey.size / 4 else 0
-    labels, count = ndimage.label(contrast > np.clip(1.15 * pattern, 0.25, 0.6), EIGHT_WAYS)
+    faint, clear = (0.2, 0.28) if max(grey.shape) > 200 else (0.25, 0.4)  # a page may have two pens
+    labels, count = ndimage.label(contrast > np.clip(1.15 * pattern, faint, 0.6), EIGHT_WAYS)
     is_ink = np.zeros(count + 1, bool)
-    is_ink[labels[contrast > np.clip(1.3 * pattern, 0.4, 0.65)]] = True
+    is_ink[labels[contrast > np.clip(1.3 * pattern, clear, 0.65)]] = True
     return contrast, is_ink[labels]
 
 
@@ -97,7 +94,8 @@ def _is_soft(grey: NDArray[np.uint8], paper: NDArray[np.uint8], region: NDArray[
         np.maximum(abs(here - grey[(y - 2).clip(0), x]), abs(here - grey[y, (x - 2).clip(0)])).max()
         / 2
     )
-    return bool((paper[y, x] - here).max() > 0.018 * max(grey.shape) * slope)
+    depth, longest = (paper[y, x] - here).max(), max(grey.shape)
+    return bool(depth > 0.018 * longest * slope or slope < min(0.022, 15 / longest) * paper[y, x].max())
 
 
 def _top(contrast: NDArray[np.float32]) -> float:

@@ -102,6 +102,7 @@ def locate(image: Any) -> tuple[Image.Image, tuple[int, int], list[list[Mark]], 
                 raise ValueError(
                     f"a picture needs a height and a width; its shape is {array.shape}"
                 )
+            array = array[..., 0] if array.shape[2:] == (1,) else array
             if array.dtype != np.uint8:
                 array = np.rint(
                     (array - min(0, array.min()))

@@ -125,6 +125,7 @@ class Date:
     time: Number
     periods: list[float]
     day_first: bool | None
+    zone: str | None = None
 
     @classmethod
     def learn(

@@ -37,7 +37,7 @@ def is_day_first(text: Text, column: Any, known: bool | None) -> bool | None:
                 found.setdefault(second <= 12 if max(first, second) > 12 else None, code)
     if True in found and False in found:
         code, other = sorted((found[True], found[False]), reverse=True)
-        problem = f"{text.distinct[code]!r} has day and month in another order than {text.distinct[other]!r}"
+        problem = f"{text.distinct[code]!r} is in another order than {text.distinct[other]!r}"
         raise CellError(problem, text.first_row(code), column)
     if True in found or False in found:
         return True in found

@@ -125,7 +125,7 @@ class TableEncoder:
     def _read(self, table: Table, warn: bool) -> list[Any]:
         positions = table.locate(self.names, self.columns, [part.position for part in self.parts])
         return [
-            part.read(table.column(at), table.label(at), warn)
+            part.read(table.column(at, getattr(part, "zone", None)), table.label(at), warn)
             for part, at in zip(self.parts, positions, strict=True)
         ]
 

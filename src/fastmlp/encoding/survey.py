@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def learn_encoder(table: Table, bins: int, is_picture: bool = False) -> Encoder:
         encoder = _for_pixels(table, is_picture)
         if encoder:
             return encoder
-    return _for_table(table, min(bins, _MOST_RAMPS // table.width))
+    return _for_table(table, min(bins, min(_MOST_RAMPS, table.rows // 3) // table.width))
 
 
 def linear_encoder(table: Table) -> MatrixEncoder | None:
@@ -153,7 +154,7 @@ def _for_column(table: Table, position: int, bins: int) -> Number | Category | D
     if numbers.min() == numbers.max():
         return "constant"
     if kind == "date":
-        return Date.learn(position, numbers, bins, day_first)
+        return replace(Date.learn(position, numbers, bins, day_first), zone=table.zone(position))
     if table.names and table.width > 1 and _is_id(label, numbers):
         return "looks like an id"
     return Number.learn(position, numbers, bins)

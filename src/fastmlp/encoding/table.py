@@ -1,5 +1,6 @@
 """Any frame or array as named columns, and any column as numbers, times or text."""
 
+import datetime
 import math
 import unicodedata
 from collections.abc import Sequence
@@ -25,6 +26,7 @@ def spell(value: Any) -> str:
 
 def fold(value: Any) -> str:
     """A value's spelling without regard to case or spaces. Every kind of gap is ""."""
+    value = value.total_seconds() if isinstance(value, datetime.timedelta) else value
     text = " ".join(unicodedata.normalize("NFKC", spell(value)).split()).casefold()
     return "" if text in MISSING else text
 
@@ -122,15 +124,24 @@ class Table:
         """Some rows, as the kind of object that this was made from."""
         return self.array[rows] if self.frame is None else self.frame[rows].to_native()
 
-    def column(self, position: int) -> NDArray[Any]:
-        """One column. Gaps are NaN, NaT or None."""
+    def column(self, position: int, zone: str | None = None) -> NDArray[Any]:
+        """One column. Gaps are NaN, NaT or None. Times that know their zone are moved to `zone`."""
         if self.frame is None:
             self.array = self.array.toarray() if is_sparse(self.array) else self.array
             return self.array[:, position]
         series = self.frame[:, position]
-        if getattr(series.dtype, "time_zone", None):
+        if type(series.dtype).__name__ in ("Int128", "UInt128", "Decimal"):
+            import narwhals
+
+            series = series.cast(narwhals.Float64)
+        if self.zone(position):
+            series = series.dt.convert_time_zone(zone) if zone else series
             series = series.dt.replace_time_zone(None)  # the local time is what has daily rhythms
         return _real(series.to_numpy())
+
+    def zone(self, position: int) -> str | None:
+        """A column's time zone, if it has one."""
+        return None if self.frame is None else getattr(self.frame[:, position].dtype, "time_zone", None)
 
     def is_categorical(self, position: int) -> bool:
         """Whether the frame declares a column to be categories, even if they are numbers."""

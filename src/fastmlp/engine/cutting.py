@@ -9,7 +9,7 @@ from fastmlp.engine.layout import Architecture, Density
 _CHUNK_ROWS = 96  # fewer rows would not repay a chunk's own gradient
 _MAX_CHUNKS = 16
 _SLAB_ROWS = 48
-_WORK_PER_THREAD = 50_000  # in one update; less is lost in waiting
+_WORK_PER_THREAD = 25_000  # in one update; less is lost in waiting
 
 
 class Cuts:
@@ -28,12 +28,11 @@ class Cuts:
         self.work = 3 * layout.as_worked(net, density).row_cost * batch_size + 16 * net.row_cost
         self.chunks = _count_chunks(net, batch_size, density.mean if density else 0)
         is_shared = self.chunks == 1
-        # Threads that share a chunk meet at every layer, so they need more work and more rows.
-        self.threads = self.work // _WORK_PER_THREAD // (2 if is_shared else 1)
+        self.threads = self.work // _WORK_PER_THREAD
         chunk_rows = -(-batch_size // self.chunks)
         self.room = -(-chunk_rows // -(-chunk_rows // (1024 if is_shared else 128)))
         self.is_one_piece = is_shared and self.room == batch_size
-        is_halved = is_shared and self.threads > 1
+        is_halved = is_shared and self.threads >= 8  # on less work, adding the halves costs too much
         self.halves = [
             memory.padded(inputs // 2 - 7, net.dtype)
             if is_halved and inputs >= max(48, self.room)

@@ -10,7 +10,7 @@ from fastmlp.engine import threads
 from fastmlp.engine.layout import WORK_PER_CALL
 
 _TRIAL_WORK = 4_000_000  # for timing one thread; an update larger than this gains from a team
-_RETRY_EVERY = 16  # calls, while one thread is ahead
+_RETRY_EVERY = 8  # calls, while one thread is ahead
 
 
 class Pacer:
@@ -25,16 +25,18 @@ class Pacer:
         """The threads and the most batches."""
         count, work = threads.count_for(self._worthwhile, self._possible), WORK_PER_CALL
         if count > 1 and self._work < _TRIAL_WORK and not threads.is_chosen():
-            work = 16 * _TRIAL_WORK
-            if self._calls == 1:
-                count, work = 1, _TRIAL_WORK
-            elif self._losses > 1 and self._calls % _RETRY_EVERY:  # one may be an accident
+            is_losing = self._losses > 1  # one slow call may be an accident
+            if self._calls == 1 or (is_losing and self._calls % _RETRY_EVERY):
                 count = 1
+            is_trial = self._calls < 3 or (count > 1 and self._losses > 0)
+            work = _TRIAL_WORK if is_trial else 16 * _TRIAL_WORK
         return count, max(1, work // self._work)
 
     def record(self, count: int, seconds_per_row: float) -> None:
         """Note how a call went."""
         self._calls += 1
+        if self._calls == 1:
+            return  # it woke the threads and filled the caches
         if count == 1:
             self._alone = seconds_per_row
         else:

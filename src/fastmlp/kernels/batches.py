@@ -16,7 +16,7 @@ from fastmlp.kernels.llvm.vector import (
 )
 from fastmlp.kernels.noise import chance, drop, mix
 from fastmlp.kernels.sparse import Sparse
-from fastmlp.kernels.wishes import MOST_WISHES, wish
+from fastmlp.kernels.wishes import MOST_WISHES, SPAN, wish
 from fastmlp.kernels.workspace import Workspace
 
 _ROWS_AHEAD = 8
@@ -93,8 +93,14 @@ def wish_for_rows(seat: Seat, chosen: Selection, start: int, stop: int, units: s
     if len(pixels):
         X, size, stride = address_of(pixels), pixels.shape[1], pixels.strides[0]
     if size >= _LONG_ROW:
-        for position in range(start, min(stop, start + MOST_WISHES // 8 * 7)):
-            wish(seat, X + row_at(chosen, position) * stride, size + 63)
+        position, stop = start, min(stop, start + MOST_WISHES // 8 * 7)
+        while position < stop:
+            row, run = row_at(chosen, position), 1
+            # There are fewer tiles than rows, so rows that lie together make one wish.
+            while position + run < stop and (run + 1) * stride <= SPAN and row_at(chosen, position + run) == row + run:
+                run += 1
+            wish(seat, X + row * stride, (run - 1) * stride + size + 63)
+            position += run
 
 
 @paragraph

@@ -13,7 +13,7 @@ from fastmlp.kernels.llvm.tiles import (
     run_tiles,
     transpose_square,
 )
-from fastmlp.kernels.llvm.vector import lanes, load, store
+from fastmlp.kernels.llvm.vector import filled, lanes, load, multiply_add, store
 from fastmlp.kernels.wishes import wish
 
 DEPTH = 256
@@ -68,10 +68,25 @@ def panel_width(C: Matrix, left: int) -> int:
     return (vectors + 1) // 2 if MAX_WIDTH < vectors < 2 * MAX_WIDTH else min(vectors, MAX_WIDTH)
 
 
+@inline
+def _one_row(A: Matrix, B: Matrix, C: Matrix) -> None:
+    """One row uses each weight once, so B is best read straight through, and not where A is zero."""
+    for column in range(0, C.shape[1], lanes(C)):
+        store(C, 0, column, filled(C, 0))
+    for k in range(len(B)):
+        a = A[0, k]
+        if a != 0:
+            for column in range(0, C.shape[1], lanes(C)):
+                store(C, 0, column, multiply_add(filled(C, a), load(B, k, column), load(C, 0, column)))
+
+
 @kernel
 def by_panels(seat: Seat, A: Matrix, B: Matrix, C: Matrix, accumulate: bool) -> None:
     """C = A @ B, or C += A @ B."""
     rows, depth = A.shape
+    if rows == 1 and B.strides[0] >= _LONG_STRIDE and B.strides[1] == B.itemsize and not accumulate:
+        _one_row(A, B, C)
+        return
     tiles, wishes, steps = seat.tiles, seat.wishes, seat.steps
     for k in range(0, depth, DEPTH):
         left = 0

@@ -10,7 +10,7 @@ from fastmlp.kernels.llvm.cpu import address_of
 from fastmlp.kernels.llvm.structs import Floats
 
 MOST_WISHES = 256
-_SPAN = 8192
+SPAN = 10_240  # bytes; about what one tile has time for
 
 
 @inline
@@ -26,5 +26,5 @@ def wish(seat: Seat, address: int, span: int) -> None:
 def wish_for(seat: Seat, flat: Floats) -> None:
     """Ask for a contiguous array."""
     size = len(flat) * flat.itemsize
-    for offset in range(0, size, _SPAN):
-        wish(seat, address_of(flat) + offset, min(_SPAN, size - offset))
+    for offset in range(0, size, SPAN):
+        wish(seat, address_of(flat) + offset, min(SPAN, size - offset))

@@ -1,6 +1,7 @@
 """Training the networks of a model, each on its own rows, in parallel."""
 
 import contextlib
+import copy
 import threading
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -114,7 +115,7 @@ def _train_one(
     session = Session(course.recipe, net, supply, seed, course.picture)
     arrays = [*session.arrays, *([validator.best] if validator else [])]
     if state:
-        session.history = History(**state["history"])
+        session.history = History(**copy.deepcopy(state["history"]))  # the noted one must not grow
         for mine, saved in zip(arrays, state["arrays"], strict=True):
             mine[:] = saved
 

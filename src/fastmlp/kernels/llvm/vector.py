@@ -214,6 +214,12 @@ def sqrt(e: Emitter, x: Any) -> Any:
     return call(e.builder, f"llvm.sqrt.{suffix(x.type)}", x.type, x)
 
 
+@primitive(_vector_of)
+def multiply_add(e: Emitter, x: Any, y: Any, z: Any) -> Any:
+    """x * y + z, rounded exactly as a tile rounds it."""
+    return call(e.builder, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, z)
+
+
 def _fold(builder: Any, x: Any, combine: Any) -> Any:
     while (half := x.type.count // 2) >= 1:
         parts = (ir.VectorType(INT, half)(list(range(at, at + half))) for at in (0, half))
