@@ -55,8 +55,13 @@ def _is_ink_dark(grey: NDArray[np.uint8]) -> bool:
         return is_dark_thin
     # Wiping out the ink leaves a smoother picture than wiping out the paper between the strokes.
     window = _odd(0.05 * max(small.shape))
-    wiped = (wipe(small, window).astype(np.float32) for wipe in (ndimage.grey_closing, ndimage.grey_opening))
-    without_dark, without_light = (sum(np.square(np.diff(left, axis=axis)).sum() for axis in (0, 1)) for left in wiped)
+    wiped = (
+        wipe(small, window).astype(np.float32)
+        for wipe in (ndimage.grey_closing, ndimage.grey_opening)
+    )
+    without_dark, without_light = (
+        sum(np.square(np.diff(left, axis=axis)).sum() for axis in (0, 1)) for left in wiped
+    )
     return bool(without_dark <= without_light)
 
 
@@ -95,7 +100,9 @@ def _is_soft(grey: NDArray[np.uint8], paper: NDArray[np.uint8], region: NDArray[
         / 2
     )
     depth, longest = (paper[y, x] - here).max(), max(grey.shape)
-    return bool(depth > 0.018 * longest * slope or slope < min(0.022, 15 / longest) * paper[y, x].max())
+    return bool(
+        depth > 0.018 * longest * slope or slope < min(0.022, 15 / longest) * paper[y, x].max()
+    )
 
 
 def _top(contrast: NDArray[np.float32]) -> float:

@@ -42,13 +42,17 @@ def find_marks(mask: NDArray[np.bool_]) -> list[list[Mark]]:
         | (heights > 25 * widths) & (heights > 0.8 * mask.shape[0])
     )
     fill = areas / (heights * widths)
-    is_rule |= is_page & (abs(fill - np.pi / 4) < 0.04) & (abs(widths / heights - 1) < 0.12)  # a punched hole
+    is_rule |= (
+        is_page & (abs(fill - np.pi / 4) < 0.04) & (abs(widths / heights - 1) < 0.12)
+    )  # a punched hole
     rim = 0.025 * np.array(mask.shape)  # what lies wholly within it is left of a page's edge
     is_rule |= is_page & ((boxes[:, 2:] < rim) | (boxes[:, :2] > mask.shape - rim)).any(axis=1)
     for k in np.flatnonzero(
         is_page & (heights > 0.8 * mask.shape[0]) & (widths > 0.8 * mask.shape[1])
     ):
-        is_rule[k] |= ndimage.label(labels[places[k]] != k + 1)[1] > 10  # squares, or lines and a margin
+        is_rule[k] |= (
+            ndimage.label(labels[places[k]] != k + 1)[1] > 10
+        )  # squares, or lines and a margin
     strokes = np.flatnonzero(~is_rule & (areas > np.where(is_rule, 0, areas).max() / 400))
     if len(strokes) > MOST_STROKES:
         raise ValueError(

@@ -141,7 +141,11 @@ class Table:
 
     def zone(self, position: int) -> str | None:
         """A column's time zone, if it has one."""
-        return None if self.frame is None else getattr(self.frame[:, position].dtype, "time_zone", None)
+        return (
+            None
+            if self.frame is None
+            else getattr(self.frame[:, position].dtype, "time_zone", None)
+        )
 
     def is_categorical(self, position: int) -> bool:
         """Whether the frame declares a column to be categories, even if they are numbers."""

@@ -32,7 +32,9 @@ class Cuts:
         chunk_rows = -(-batch_size // self.chunks)
         self.room = -(-chunk_rows // -(-chunk_rows // (1024 if is_shared else 128)))
         self.is_one_piece = is_shared and self.room == batch_size
-        is_halved = is_shared and self.threads >= 8  # on less work, adding the halves costs too much
+        is_halved = (
+            is_shared and self.threads >= 8
+        )  # on less work, adding the halves costs too much
         self.halves = [
             memory.padded(inputs // 2 - 7, net.dtype)
             if is_halved and inputs >= max(48, self.room)

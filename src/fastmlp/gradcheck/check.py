@@ -119,7 +119,11 @@ class _Checker:
             slopes.append((ahead - behind) / (2 * step))
             rounding = 8 * self.subject.precision * abs(self.cost) / step
             # The last term is the differences' own error, which is all there is at a minimum.
-            allowed = self.tolerance * max(abs(claimed), typical) + rounding + 10 * step**2 * (step < self.step)
+            allowed = (
+                self.tolerance * max(abs(claimed), typical)
+                + rounding
+                + 10 * step**2 * (step < self.step)
+            )
             if abs(slopes[-1] - claimed) <= allowed:
                 return slopes[-1], True
             if len(slopes) > 1 and abs(slopes[-1] - slopes[-2]) < abs(slopes[-1] - claimed) / 100:

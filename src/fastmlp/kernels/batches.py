@@ -1,6 +1,6 @@
 """The stage that turns row numbers into a batch in the workspace."""
 
-from fastmlp.kernels.compiler import inline, kernel, paragraph
+from fastmlp.kernels.compiler import inline, kernel, paragraph, routine
 from fastmlp.kernels.crew import Seat
 from fastmlp.kernels.llvm.cpu import address_of, prefetch
 from fastmlp.kernels.llvm.structs import ByteMatrix, Floats, Integers, Matrix, ShortIntegers, Struct
@@ -47,7 +47,7 @@ def row_at(chosen: Selection, position: int) -> int:
     return chosen.order[position] if len(chosen.order) else position
 
 
-@kernel
+@routine
 def load_features(
     chosen: Selection, first: int, rows: slice, units: slice, work: Workspace, key: int
 ) -> bool:
@@ -97,7 +97,11 @@ def wish_for_rows(seat: Seat, chosen: Selection, start: int, stop: int, units: s
         while position < stop:
             row, run = row_at(chosen, position), 1
             # There are fewer tiles than rows, so rows that lie together make one wish.
-            while position + run < stop and (run + 1) * stride <= SPAN and row_at(chosen, position + run) == row + run:
+            while (
+                position + run < stop
+                and (run + 1) * stride <= SPAN
+                and row_at(chosen, position + run) == row + run
+            ):
                 run += 1
             wish(seat, X + row * stride, (run - 1) * stride + size + 63)
             position += run
@@ -124,7 +128,7 @@ def _load_sparse(chosen: Selection, first: int, rows: int, work: Workspace, key:
     return zero_if_finite == 0
 
 
-@kernel
+@routine
 def load_targets(chosen: Selection, first: int, start: int, stop: int, work: Workspace) -> None:
     """Fill in some targets and row weights of the batch that begins at position `first`."""
     source = chosen.source

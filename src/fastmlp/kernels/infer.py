@@ -58,7 +58,7 @@ def run_rows(
         first = len(out) * piece // pieces
         m = len(out) * (piece + 1) // pieces - first
         at, inputs = query.first + first, slice(0, len(work.layers[0].weights))
-        finite &= load_features(query.chosen, at, slice(0, m), inputs, work, 0)
+        finite &= bool(load_features(query.chosen, at, slice(0, m), inputs, work, 0))
         wish_for_rows(me.alone, query.chosen, at + m, at + min(2 * m, len(out) - first), inputs)
         forward(me.alone, work, m, 0)
         if len(query.losses):

@@ -6,7 +6,7 @@ Losses are computed from the logits z, so a saturated unit has a large loss, not
 import math
 
 from fastmlp.kernels.activations import identity, relu, sigmoid
-from fastmlp.kernels.compiler import inline, kernel, paragraph
+from fastmlp.kernels.compiler import inline, kernel, paragraph, routine
 from fastmlp.kernels.elementary import clip, exp, log, log1p
 from fastmlp.kernels.llvm.primitives import switch
 from fastmlp.kernels.llvm.structs import Floats, Matrix
@@ -119,7 +119,7 @@ def _softmax_cross_entropy(
             store(delta, row, unit, weight * (load(delta, row, unit) * scale - load(Y, row, unit)))
 
 
-@kernel
+@routine
 def loss_and_delta(work: Workspace, start: int, stop: int) -> None:
     """Fill in some rows' weighted losses, and their derivatives as the last layer's delta."""
     last = work.layers[len(work.layers) - 1]

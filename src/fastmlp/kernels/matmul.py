@@ -1,6 +1,6 @@
 """Matrix multiplication: by panels, or around the zeros where the left operand has many."""
 
-from fastmlp.kernels.compiler import inline, kernel, paragraph
+from fastmlp.kernels.compiler import inline, paragraph, routine
 from fastmlp.kernels.crew import Seat
 from fastmlp.kernels.llvm.structs import Matrix
 from fastmlp.kernels.llvm.tiles import SKIPPING, SKIPPING_HEIGHT, run_tiles
@@ -20,7 +20,7 @@ def matmul(seat: Seat, A: Matrix, B: Matrix, C: Matrix, accumulate: bool, has_ze
         by_panels(seat, A, B, C, accumulate)
 
 
-@kernel
+@routine
 def _skipping_zeros(seat: Seat, A: Matrix, B: Matrix, C: Matrix, accumulate: bool) -> None:
     """Each tile sums only over the steps at which one of its rows of A is not zero."""
     whole = len(C) - len(C) % SKIPPING_HEIGHT

@@ -1,7 +1,7 @@
 """The usual way to multiply: cut the product into panels that fit the cache, and run tiles on them."""
 
 from fastmlp.kernels import host
-from fastmlp.kernels.compiler import Entry, inline, kernel, paragraph
+from fastmlp.kernels.compiler import Entry, inline, kernel, paragraph, routine
 from fastmlp.kernels.crew import Seat
 from fastmlp.kernels.llvm.cpu import address_of
 from fastmlp.kernels.llvm.structs import IntegerMatrix, Matrix
@@ -77,10 +77,12 @@ def _one_row(A: Matrix, B: Matrix, C: Matrix) -> None:
         a = A[0, k]
         if a != 0:
             for column in range(0, C.shape[1], lanes(C)):
-                store(C, 0, column, multiply_add(filled(C, a), load(B, k, column), load(C, 0, column)))
+                store(
+                    C, 0, column, multiply_add(filled(C, a), load(B, k, column), load(C, 0, column))
+                )
 
 
-@kernel
+@routine
 def by_panels(seat: Seat, A: Matrix, B: Matrix, C: Matrix, accumulate: bool) -> None:
     """C = A @ B, or C += A @ B."""
     rows, depth = A.shape

@@ -1,6 +1,6 @@
 """Sparse rows times a dense matrix. The first layer's product and its gradient are both this."""
 
-from fastmlp.kernels.compiler import kernel
+from fastmlp.kernels.compiler import kernel, routine
 from fastmlp.kernels.llvm.structs import Floats, Integers, Matrix, ShortIntegers, Struct
 from fastmlp.kernels.llvm.vector import filled, lanes, load, store
 
@@ -13,7 +13,7 @@ class Sparse(Struct):
     values: Floats
 
 
-@kernel
+@routine
 def sparse_matmul(A: Sparse, first: int, B: Matrix, C: Matrix, accumulate: bool) -> None:
     """C = A[first:] @ B, or C += A[first:] @ B, for as many rows as C has."""
     starts, columns, values, n = A.starts, A.columns, A.values, lanes(C)

@@ -128,7 +128,10 @@ class Checkpoints:
         """Keep one network's state. It is written now, or if the last save is old, or with the next."""
         with self._lock:
             self._states[str(member)] = state
-            if is_written or time.monotonic() - min(self._saved.copy().values(), default=0) >= self._every:
+            if (
+                is_written
+                or time.monotonic() - min(self._saved.copy().values(), default=0) >= self._every
+            ):
                 self._write()
                 self._saved[member] = time.monotonic()
 

@@ -83,6 +83,37 @@ def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
     return intrinsic(define)
 
 
+def symbol(function: Callable[..., Any], precision: Any) -> str:
+    """The name under which `external` looks for a function's machine code."""
+    return f"fastmlp_{function.__name__}_{precision}"
+
+
+def external(
+    function: Callable[..., Any], signature_at: Callable[[Any], Any]
+) -> Callable[..., Any]:
+    """A function for kernels that calls separately compiled code, at its first argument's precision."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, result, arguments = context.call_conv, signature.return_type, signature.args
+        kind, name = (
+            convention.get_function_type(result, arguments),
+            symbol(function, arguments[0].precision),
+        )
+        callee = cgutils.get_or_insert_function(builder.module, kind, name)
+        return convention.call_function(builder, callee, result, arguments, values)[1]
+
+    def define(typing_context: Any, *arguments: Any) -> Any:
+        return signature_at(arguments[0].precision), generate
+
+    vars(define)["__signature__"] = inspect.Signature(
+        [
+            inspect.Parameter("_", inspect.Parameter.POSITIONAL_OR_KEYWORD),
+            *inspect.signature(function).parameters.values(),
+        ]
+    )
+    return intrinsic(define)
+
+
 def call(builder: Any, name: str, returns: Any, *arguments: Any, flags: Sequence[str] = ()) -> Any:
     """Call an LLVM intrinsic or a function of the C library."""
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])

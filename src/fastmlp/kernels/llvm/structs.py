@@ -9,7 +9,6 @@ import inspect
 import operator
 from typing import Annotated, Any, ClassVar, NamedTuple, get_args, get_origin
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -107,9 +106,14 @@ def numba_type(annotation: Any, precision: types.Type) -> Any:
         return View(element or precision, dimensions)
     if get_origin(annotation) is list:
         return _ListType(numba_type(get_args(annotation)[0], precision))
-    if issubclass(annotation, Struct):
-        return _StructType(annotation, precision)
-    return numba.float64 if annotation is float else numba.int64
+    plain = {
+        None: types.void,
+        float: types.float64,
+        int: types.int64,
+        bool: types.int64,
+        slice: types.slice2_type,
+    }
+    return plain.get(annotation) or _StructType(annotation, precision)
 
 
 @register_model(_StructType)
