@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmlp
+from helpers import ROOT, passengers
+
+MODELS = ROOT / "tests/models"
 
 
 @pytest.fixture
@@ -75,3 +78,14 @@ def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
         model.save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("*.safetensors")), ids=lambda path: path.stem)
+def test_files_of_every_format_version_still_open(path):
+    """Each was saved in the format version that it is named after, with its own answers for these rows."""
+    model = fastmlp.load(path)
+    assert_allclose(
+        model.values(passengers()[0][:20]), np.load(path.with_suffix(".npy")), rtol=1e-4
+    )
+    assert model.histories[0].epochs == 3
+    assert "name" in model.left_out

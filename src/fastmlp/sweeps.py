@@ -178,7 +178,7 @@ def _run(
     progress(f"{len(jobs) - len(waiting)} of {len(jobs)} trials done")
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         for count, (at, result) in enumerate(
-            parallel.run_all(_trial, study, [jobs[n] for n in waiting]), 1
+            parallel.run_all(_trial, study, [jobs[n] for n in waiting], "its workers kept dying"), 1
         ):
             done[keys[waiting[at]]] = result
             if journal:

@@ -1,5 +1,7 @@
 """The command line: options in, calls out, printing. Commands import what they need when run."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -56,6 +58,10 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 def main() -> None:
     """Run a command. What is wrong with the input is a message and exit status 1."""
     warnings.showwarning = _show_warning
+    # Importing libraries makes millions of lasting objects. Searching them for garbage, then and
+    # at exit, would take a fifth of a short command's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="fastmlp")
     except BrokenPipeError:

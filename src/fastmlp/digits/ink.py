@@ -42,16 +42,22 @@ def _is_ink_dark(grey: NDArray[np.uint8]) -> bool:
     small = grey[::every, ::every]
     coarse = small[:: 1 + max(small.shape) // 100, :: 1 + max(small.shape) // 100]
     is_dark = coarse < (float(coarse.min()) + float(coarse.max())) / 2
-    window = [min(side, _odd(_THICKEST * max(coarse.shape))) for side in coarse.shape]
+    if max(grey.shape) > 150:  # pen strokes would make the paper between them look thin
+        is_dark = ndimage.uniform_filter(is_dark * 1.0, 7) > 0.5
+    square = [min(side, _odd(_THICKEST * max(coarse.shape))) for side in coarse.shape]
     is_dark_thin, is_light_thin = (
-        not ndimage.minimum_filter(part, window, mode="constant").any()
+        not ndimage.minimum_filter(part, square, mode="constant").any()
         for part in (is_dark, ~is_dark)
     )
     if is_dark_thin and is_light_thin and max(grey.shape) < 8 * min(grey.shape):  # a tight crop
         corners = is_dark[[0, 0, -1, -1], [0, -1, 0, -1]].mean()
         return bool(0.7 * is_dark.mean() + 0.3 * corners < 0.5)
     is_framed = _rim(is_dark == is_dark_thin).mean() > 0.15  # by a desk, or a page's edge
-    if is_dark_thin != is_light_thin and (max(grey.shape) <= 150 or not is_framed):
+    if (
+        is_dark_thin != is_light_thin
+        and 0 < is_dark.mean() < 1
+        and (max(grey.shape) <= 150 or not is_framed)
+    ):
         return is_dark_thin
     # Wiping out the ink leaves a smoother picture than wiping out the paper between the strokes.
     window = _odd(0.05 * max(small.shape))
@@ -74,7 +80,7 @@ def _against_paper(
     contrast -= grain
     _remove_surroundings(contrast, grey, paper)
     top = _top(contrast)
-    if top < max(_FAINTEST, 1.5 * grain) or _is_soft(grey, paper, contrast > top / 4):
+    if top < max(_FAINTEST, 1.5 * grain):
         return contrast, np.zeros(grey.shape, bool)
     contrast /= np.quantile(contrast[contrast > top / 2], 0.75)
     sure = contrast > 0.65
@@ -85,24 +91,23 @@ def _against_paper(
     labels, count = ndimage.label(contrast > np.clip(1.15 * pattern, faint, 0.6), EIGHT_WAYS)
     is_ink = np.zeros(count + 1, bool)
     is_ink[labels[contrast > np.clip(1.3 * pattern, clear, 0.65)]] = True
-    return contrast, is_ink[labels]
+    return contrast, (is_ink & ~_are_soft(grey, paper, labels, count))[labels]
 
 
-def _is_soft(grey: NDArray[np.uint8], paper: NDArray[np.uint8], region: NDArray[np.bool_]) -> bool:
-    """Whether a region darkens as gently as a shadow does. Ink has edges."""
-    if max(grey.shape) <= 200:
-        return False
-    y, x = np.nonzero(region)
-    y, x = y[:: 1 + len(y) // 50_000], x[:: 1 + len(y) // 50_000]
-    here = grey[y, x].astype(np.int16)
-    slope = (
-        np.maximum(abs(here - grey[(y - 2).clip(0), x]), abs(here - grey[y, (x - 2).clip(0)])).max()
-        / 2
-    )
-    depth, longest = (paper[y, x] - here).max(), max(grey.shape)
-    return bool(
-        depth > 0.018 * longest * slope or slope < min(0.022, 15 / longest) * paper[y, x].max()
-    )
+def _are_soft(
+    grey: NDArray[np.uint8], paper: NDArray[np.uint8], labels: NDArray[Any], count: int
+) -> NDArray[np.bool_]:
+    """For each label, whether its region darkens as gently as a shadow does. Ink has edges."""
+    longest, (slope, depth, brightness) = max(grey.shape), np.zeros((3, count + 1), np.int16)
+    if longest <= 200:
+        return np.zeros(count + 1, bool)
+    y, x = np.nonzero(labels)
+    here, own = grey[y, x].astype(np.int16), labels[y, x]
+    for neighbour in grey[(y - 2).clip(0), x], grey[y, (x - 2).clip(0)]:
+        np.maximum.at(slope, own, abs(here - neighbour))
+    np.maximum.at(depth, own, paper[y, x] - here)
+    np.maximum.at(brightness, own, paper[y, x].astype(np.int16))
+    return (depth > 0.009 * longest * slope) | (slope < min(0.044, 30 / longest) * brightness)
 
 
 def _top(contrast: NDArray[np.float32]) -> float:
@@ -121,7 +126,7 @@ def _remove_surroundings(
     least = max(_FAINTEST, _top(contrast) / 4)
     if not (_rim(contrast) > least).any():
         return
-    labels, _ = ndimage.label(contrast > least, EIGHT_WAYS)
+    labels, count = ndimage.label(contrast > least, EIGHT_WAYS)
     boxes, rim = ndimage.find_objects(labels), _rim(labels)
     touching = np.bincount(rim, minlength=len(boxes) + 1)[1:]
     sizes = np.array(
@@ -129,14 +134,15 @@ def _remove_surroundings(
     )
     inner = sizes[touching < 0.03 * len(rim)].max(initial=0)
     margins = tuple(slice(side // 10, side - side // 10) for side in contrast.shape)
-    longest = max(contrast.shape)
-    for k in np.flatnonzero(touching >= (0.03 if longest <= 200 else 0.005) * len(rim)):
+    longest, are_soft = max(contrast.shape), _are_soft(grey, paper, labels, count)
+    for k in np.flatnonzero(touching >= 0.03 * len(rim)):
         own = labels == k + 1
         hugs_the_rim = np.count_nonzero(own[margins]) < 0.08 * np.count_nonzero(own)
         is_frame = touching[k] > (0.3 if longest > 400 else 0.7) * len(rim)
         dwarfs_the_ink = longest > 200 and max(12, 0.02 * longest) < inner < sizes[k] / 2
-        is_long = touching[k] >= 0.03 * len(rim)
-        if (is_long and (hugs_the_rim or is_frame or dwarfs_the_ink)) or _is_soft(grey, paper, own):
+        # The lines of squared paper reach the rim too, and join up with the darker ink.
+        holds_ink = contrast[own].max() > 1.5 * _rim(contrast)[rim == k + 1].max()
+        if not holds_ink and (hugs_the_rim or is_frame or dwarfs_the_ink or are_soft[k + 1]):
             contrast[ndimage.maximum_filter(own, 7)] = 0
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from fastmlp.digits.ink import EIGHT_WAYS
+from fastmlp.digits.ink import EIGHT_WAYS, stroke_width
 
 MOST_STROKES = 5000
 
@@ -43,7 +43,7 @@ def find_marks(mask: NDArray[np.bool_]) -> list[list[Mark]]:
     )
     fill = areas / (heights * widths)
     is_rule |= (
-        is_page & (abs(fill - np.pi / 4) < 0.04) & (abs(widths / heights - 1) < 0.12)
+        is_page & (abs(fill - np.pi / 4) < 0.05) & (abs(widths / heights - 1) < 0.12)
     )  # a punched hole
     rim = 0.025 * np.array(mask.shape)  # what lies wholly within it is left of a page's edge
     is_rule |= is_page & ((boxes[:, 2:] < rim) | (boxes[:, :2] > mask.shape - rim)).any(axis=1)
@@ -75,7 +75,22 @@ def find_marks(mask: NDArray[np.bool_]) -> list[list[Mark]]:
         for (top, left, bottom, right), members in groups
         if bottom - top >= smallest
     ]
-    return _in_rows(marks)
+    return _in_rows([mark for mark in marks if not (is_page and _is_corner(mark, mask.shape))])
+
+
+def _is_corner(mark: Mark, shape: tuple[int, ...]) -> bool:
+    """Whether a mark is a solid wedge at the picture's rim: the corner of a shadow or of a desk."""
+    (height, width), (down, across) = mark.own.shape, mark.place
+    is_at_rim = not (
+        down.start > 0 and down.stop < shape[0] and across.start > 0 and across.stop < shape[1]
+    )
+    is_small = height < 0.7 * shape[0]
+    return (
+        is_at_rim
+        and is_small
+        and width > height / 4
+        and stroke_width(mark.own) > min(height, width) / 4
+    )
 
 
 def _usual_height(boxes: NDArray[Any], areas: NDArray[Any]) -> float:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastmlp.encoding.columns import Category
 from fastmlp.encoding.pictures import Picture, looks_like_pixels
-from fastmlp.encoding.table import UNNAMED, Table, as_floats, spell
+from fastmlp.encoding.table import UNNAMED, Table, Text, as_floats, spell
 from fastmlp.encoding.targets import Numbers
 from fastmlp.engine.data import is_sparse
 from fastmlp.errors import CellError, check_choice, some
@@ -191,7 +191,7 @@ def interpret(raw: Raw, request: Request) -> Dataset:
         places = _label_columns(raw, names, request) if y is None else []
         if places:
             targets = [names[at] for at in places]
-            columns = [table.column(at) for at in places]
+            columns = [_label_values(table, at, request.task) for at in places]
             y = np.column_stack(
                 columns
                 if len({c.dtype for c in columns}) == 1
@@ -223,6 +223,23 @@ def interpret(raw: Raw, request: Request) -> Dataset:
         )
         data = data.take(np.flatnonzero(~missing))
     return data
+
+
+def _label_values(table: Table, at: int, task: str | None) -> NDArray[Any]:
+    """A label's column. Text that is just numbers is turned into them here, where that is quick."""
+    column = table.frame[:, at].to_native() if table.frame is not None else None
+    if column is not None and str(column.dtype) == "String" and not column.null_count():
+        whole = column.cast(int, strict=False)
+        if (
+            not whole.null_count()
+            and (column.str.len_bytes() == whole.cast(str).str.len_bytes()).all()
+        ):
+            return whole.to_numpy()
+        amounts = column.cast(float, strict=False)
+        is_plain = not amounts.null_count() and amounts.head(1000).n_unique() > 30
+        if is_plain and task != "classify" and (amounts.head(1000).abs() < 1).any():
+            return amounts.to_numpy()  # a value under 1 shows that the point is a decimal one
+    return table.column(at)
 
 
 def _label_columns(raw: Raw, names: list[str], request: Request) -> list[int]:
@@ -296,13 +313,14 @@ def _as_amounts(data: Dataset, must_be: bool) -> NDArray[np.float64] | None:
 
             from fastmlp.formats.numerals import read_numbers
 
-            text = pl.DataFrame({name: [spell(value) for value in values.tolist()]})
-            column = read_numbers(text, [name], data.source.get("decimal"), ".")[name]
+            text = Text.of(values)
+            spelled = pl.DataFrame({name: list(map(spell, text.distinct))})
+            column = read_numbers(spelled, [name], data.source.get("decimal"), ".")[name]
             is_mostly = (
                 column.dtype.is_float() or column.cast(pl.Float64, strict=False).n_unique() > 30
             )
             if not (must_be or is_mostly):
                 return None
-            values = column.to_numpy()
+            values = column.to_numpy()[text.codes]
         columns.append(as_floats(values, name))
     return np.column_stack(columns)

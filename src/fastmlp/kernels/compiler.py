@@ -87,7 +87,7 @@ def _link(function: Callable[..., Any], dtype: np.dtype[Any]) -> Any:
     return compiled  # the cache keeps its code alive
 
 
-def _compile(function: Callable[..., Any], dtype: np.dtype[Any], **options: bool) -> Any:
+def _compile(function: Callable[..., Any], dtype: np.dtype[Any], **options: Any) -> Any:
     # Numba names cache files after the function, and notices edits only in that function's file.
     # A name that holds every kernel's hash cannot be stale, and gives each file a single writer.
     named = types.FunctionType(function.__code__, function.__globals__)

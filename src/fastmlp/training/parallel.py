@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 from fastmlp.engine import threads
@@ -52,22 +53,52 @@ def on_cluster(address: str | None) -> Iterator[None]:
 
 
 def run_all(
-    function: Callable[..., Any], shared: Any, jobs: Sequence[tuple[Any, ...]]
+    function: Callable[..., Any], shared: Any, jobs: Sequence[tuple[Any, ...]], lost: Any = None
 ) -> Iterator[tuple[int, Any]]:
-    """Each job's number and `function(shared, *job)`, as they finish. Each job has one thread."""
-    workers = min(threads.available(), len(jobs)) if len(jobs) < 2 or not is_remote() else -1
-    if workers in (0, 1):
-        yield from enumerate(function(shared, *job) for job in jobs)
-        return
-    from joblib import Parallel, delayed
+    """Each job's number and `function(shared, *job)`, as they finish. Each job has one thread.
 
-    if client := getattr(_backend(), "client", None):
-        # Every Dask worker gets a copy at once, so losing one worker does not lose the data.
-        shared = client.scatter(shared, broadcast=True, hash=False)
-    calls = (delayed(_alone)(number, function, shared, *job) for number, job in enumerate(jobs))
-    yield from Parallel(workers, prefer="threads", return_as="generator_unordered", batch_size=1)(
-        calls
-    )
+    A job that keeps killing Dask's workers gives `lost`, or if that is None, an error.
+    """
+    is_sent = len(jobs) > 1 and is_remote()
+    if is_sent and (client := getattr(_backend(), "client", None)):
+        yield from _on_dask(client, function, shared, jobs, lost)
+    elif (workers := -1 if is_sent else min(threads.available(), len(jobs))) in (0, 1):
+        yield from enumerate(function(shared, *job) for job in jobs)
+    else:
+        from joblib import Parallel, delayed
+
+        calls = (delayed(_alone)(number, function, shared, *job) for number, job in enumerate(jobs))
+        yield from Parallel(
+            workers, prefer="threads", return_as="generator_unordered", batch_size=1
+        )(calls)
+
+
+def _on_dask(
+    client: Any, function: Any, shared: Any, jobs: Any, lost: Any
+) -> Iterator[tuple[int, Any]]:
+    """Straight to the backend's client: joblib would ignore a lone worker, and give up on a lost one."""
+    from distributed import KilledWorker, as_completed
+
+    # Every worker gets a copy at once, so losing one worker does not lose the data.
+    copies = client.scatter(shared, broadcast=True, hash=False)
+    futures = {
+        client.submit(_alone, n, function, copies, *job, pure=False): n
+        for n, job in enumerate(jobs)
+    }
+    try:
+        for future in as_completed(futures):
+            try:
+                yield future.result()
+            except KilledWorker:
+                if lost is None:
+                    raise ValueError(
+                        "workers keep dying on this job; are they out of memory?"
+                    ) from None
+                yield futures[future], lost
+            except CancelledError:
+                raise ValueError("the cluster lost every worker that held the data") from None
+    finally:
+        client.cancel(list(futures))
 
 
 def _alone(number: int, function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
