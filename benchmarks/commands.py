@@ -147,7 +147,10 @@ def cluster():
             parallel_config("dask"),
         ):
             fastmlp.sweep(data, {"epochs": [1, 2, 3, 4]})  # the workers load their libraries
-            grid = {"dropout": [0.0, 0.1, 0.2, 0.3], "lam": [0.0, 0.1, 1.0, 10.0]}
+            grid = {
+                "dropout": [0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4],
+                "lam": [0.0, 0.1, 1.0, 10.0],
+            }
             times[count] = seconds(
                 partial(fastmlp.sweep, data, grid, settings={"epochs": 10, "ensemble": 1})
             )

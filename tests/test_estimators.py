@@ -370,3 +370,18 @@ def test_labels_of_other_types_are_saved_as_text(tmp_path, friedman):
     model = Classifier(**QUICK).fit(X, y)
     model.save(tmp_path / "m")
     assert list(fastmlp.load(tmp_path / "m").predict(X)) == list(map(str, model.predict(X)))
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+def test_searches_on_each_joblib_backend(backend):
+    python(f"""
+        import joblib, fastmlp
+        from sklearn.datasets import load_wine
+        from sklearn.model_selection import GridSearchCV
+        X, y = load_wine(return_X_y=True)
+        model = fastmlp.Classifier(epochs=9, ensemble=2, dropout=0.1, random_state=0)
+        expected = model.fit(X, y).predict_proba(X)
+        with joblib.parallel_config({backend!r}):
+            search = GridSearchCV(model, {{"dropout": [0.1]}}, n_jobs=2, cv=2).fit(X, y)
+        assert search.best_score_ > 0.85 and (search.predict_proba(X) == expected).all()
+    """)

@@ -12,6 +12,7 @@ import pytest
 
 import fastmlp
 from fastmlp.engine import threads
+from fastmlp.engine.pacing import Pacer
 from fastmlp.kernels import host
 from helpers import ROOT, python
 
@@ -153,3 +154,15 @@ for delay in np.linspace(1e-5, 3e-3, 200):
 assert fit() == expected
 """
     )
+
+
+@pytest.mark.parametrize("work", [60_000, 600_000])
+@pytest.mark.parametrize(("team_seconds", "winner"), [(0.5, 2), (3.0, 1)])
+def test_the_pacer_settles_on_the_faster_way(monkeypatch, work, team_seconds, winner):
+    monkeypatch.setattr(threads, "available", lambda: 2)
+    pacer, done = Pacer(work, 2, 2), {1: 0, 2: 0}
+    for _ in range(60):
+        count, batches = pacer.next_call()
+        pacer.record(count, 1e-5 * batches * (team_seconds if count > 1 else 1), batches)
+        done[count] += batches
+    assert done[winner] > 0.95 * sum(done.values())

@@ -97,7 +97,7 @@ class Plan:
             self._equip(count, examples)
             started = time.perf_counter()
             threads.run(kernel, (lesson,), count)
-            self._pacer.record(count, (time.perf_counter() - started) / len(rows))
+            self._pacer.record(count, time.perf_counter() - started, len(rows))
             first += batches
         lesson.chosen.source = NO_SOURCE  # a plan that is kept must not keep the data
         costs, not_finite = lesson.costs.T.tolist()

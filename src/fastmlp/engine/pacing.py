@@ -9,8 +9,11 @@ import math
 from fastmlp.engine import threads
 from fastmlp.engine.layout import WORK_PER_CALL
 
-_TRIAL_WORK = 4_000_000  # for timing one thread; an update larger than this gains from a team
+_TRIAL_WORK = 4_000_000  # for a short timed call; an update larger than this gains from a team
 _RETRY_EVERY = 8  # calls, while one thread is ahead
+# On updates this small a team gains little, and one late helper can cost milliseconds. So it is
+# tried only once a run has lasted long enough to repay that.
+_TINY_WORK, _SECONDS_ALONE = 200_000, 0.008
 
 
 class Pacer:
@@ -20,24 +23,28 @@ class Pacer:
         self._work, self._worthwhile, self._possible = work, worthwhile, possible
         self._calls = self._losses = 0
         self._alone = math.inf  # seconds a row
+        self._wait = _SECONDS_ALONE if work < _TINY_WORK else 0.0
 
     def next_call(self) -> tuple[int, int]:
         """The threads and the most batches."""
         count, work = threads.count_for(self._worthwhile, self._possible), WORK_PER_CALL
         if count > 1 and self._work < _TRIAL_WORK and not threads.is_chosen():
             is_losing = self._losses > 1  # one slow call may be an accident
-            if self._calls == 1 or (is_losing and self._calls % _RETRY_EVERY):
+            if self._wait > 0 or self._calls == 1 or (is_losing and self._calls % _RETRY_EVERY):
                 count = 1
-            is_trial = self._calls < 3 or (count > 1 and self._losses > 0)
+            is_trial = self._wait <= 0 and (self._calls < 3 or (count > 1 and self._losses > 0))
             work = _TRIAL_WORK if is_trial else 16 * _TRIAL_WORK
         return count, max(1, work // self._work)
 
-    def record(self, count: int, seconds_per_row: float) -> None:
+    def record(self, count: int, seconds: float, rows: int) -> None:
         """Note how a call went."""
+        if self._wait > 0:
+            self._wait -= seconds
+            return
         self._calls += 1
         if self._calls == 1:
             return  # it woke the threads and filled the caches
         if count == 1:
-            self._alone = seconds_per_row
+            self._alone = seconds / rows
         else:
-            self._losses = self._losses + 1 if seconds_per_row > self._alone else 0
+            self._losses = self._losses + 1 if seconds / rows > self._alone else 0

@@ -1,5 +1,6 @@
 """CSV, TSV and their kin. The first rows settle the layout, and Polars parses the rest."""
 
+import contextlib
 import csv
 import io
 import re
@@ -106,6 +107,7 @@ class Dialect:
         self.verbatim = layout.verbatim(expected)
         body = [row for row in self._rows[layout.start :] if len(row) == len(layout.names)]
         body = body[: max(2, 20_000 // len(layout.names))]
+        self._gaps = sorted({cell for row in body for cell in row if cell} & set(_GAPS))
         columns = zip(layout.names, *body, strict=True)
         plain = {
             name
@@ -141,13 +143,16 @@ class Dialect:
 
     def parse(self, content: Path | bytes, skip: int, first_line: int) -> Raw:
         """The rows of a whole file or of a part, after skipping some lines."""
-        try:
-            frame = self._read(content, skip, self.plain)
-            blank = blank_rows(frame)
-            if self.plain and blank[: -1 if frame.height > 10**5 else None].any():
-                frame = self._read(content, skip, set())  # as text, a row of NA is not an empty one
-        except pl.exceptions.PolarsError:
+        frame = None
+        # Each spelling of a gap slows every cell, so the first try has only those seen so far.
+        for gaps in self._gaps, _GAPS:
+            with contextlib.suppress(pl.exceptions.PolarsError):
+                frame = self._read(content, skip, self.plain, gaps)
+                break
+        if frame is None:
             frame = self._read_untidy(content, skip, first_line)
+        elif self.plain and blank_rows(frame)[: -1 if frame.height > 10**5 else None].any():
+            frame = self._read(content, skip, set(), [])  # as text, a row of NA is not an empty one
         raw = tidy(frame, self.layout, first_line)
         text = [
             name
@@ -169,7 +174,9 @@ class Dialect:
             ) from None
         return raw
 
-    def _read(self, content: Path | bytes, skip: int, plain: set[str]) -> pl.DataFrame:
+    def _read(
+        self, content: Path | bytes, skip: int, plain: set[str], gaps: list[str]
+    ) -> pl.DataFrame:
         schema: Any = {
             name: pl.Float64 if name in plain else pl.String for name in self.layout.names
         }
@@ -180,7 +187,7 @@ class Dialect:
             separator=self.separator,
             quote_char=self.quote,
             skip_lines=skip,
-            null_values=_GAPS if plain else None,
+            null_values=gaps if plain and gaps else None,
             raise_if_empty=False,
             glob=False,
         )
@@ -198,7 +205,7 @@ class Dialect:
                     f"line {first_line + line - 1} has {len(row)} cells, and the table {width} columns"
                 )
             writer.writerow((row + [""] * width)[:width])
-        return self._read(even.getvalue().encode(), 0, set())
+        return self._read(even.getvalue().encode(), 0, set(), [])
 
 
 def head_of(content: bytes) -> bytes:

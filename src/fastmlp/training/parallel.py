@@ -68,9 +68,8 @@ def run_all(
         from joblib import Parallel, delayed
 
         calls = (delayed(_alone)(number, function, shared, *job) for number, job in enumerate(jobs))
-        yield from Parallel(
-            workers, prefer="threads", return_as="generator_unordered", batch_size=1
-        )(calls)
+        kind = "generator_unordered" if _backend().supports_return_generator else "list"
+        yield from Parallel(workers, prefer="threads", return_as=kind, batch_size=1)(calls)
 
 
 def _on_dask(
