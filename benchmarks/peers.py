@@ -4,7 +4,7 @@ Each function gives a contender, which trains from the start and returns the las
 """
 
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import jax
@@ -113,6 +113,7 @@ def with_torch(work, threads):
         )
         groups = [{"params": Ws, "weight_decay": ALPHA / work.batch}, {"params": bs}]
         optimiser = torch.optim.Adam(groups, RATE, fused=True)
+        steps = count(1)
         for order in work.orders(random.get_state()):
             total = 0
             for rows in torch.from_numpy(order):
@@ -122,6 +123,9 @@ def with_torch(work, threads):
                 loss = torch.nn.functional.cross_entropy(torch.addmm(bs[-1], A, Ws[-1]), y[rows])
                 optimiser.zero_grad()
                 loss.backward()
+                # PyTorch adds epsilon after correcting the root; this makes it the same Adam.
+                epsilon = 1e-8 / (1 - 0.999 ** next(steps)) ** 0.5
+                optimiser.param_groups[0]["eps"] = optimiser.param_groups[1]["eps"] = epsilon
                 optimiser.step()
                 total += loss.item()
         return total / len(order) + ALPHA / 2 / work.batch * sum(
