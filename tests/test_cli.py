@@ -58,7 +58,7 @@ def test_classic_training_scales_bytes(cli, digits):
         ("train digits.mat -o digits.mat", "also an input"),
         ("train digits.mat -o m --hidden 5,x", "--hidden takes whole numbers"),
         ("train digits.mat -o m --activation gelu", "activation must be one of"),
-        ("train digits.mat -o m --holdout 1", "held-out share"),
+        ("train digits.mat -o m --holdout 1", "held-out fraction"),
         ("evaluate digits.mat digits.mat", "has no Theta1"),
         ("check nothing", "FILE.py:FUNCTION"),
     ],

@@ -188,12 +188,12 @@ def test_files_as_people_save_them(cli, how):
         (
             "a,y\n" + "01/02/2024,0\n03/04/2024,1\n" * 3,
             "",
-            "line 2, column 'a': '01/02/2024' could be day or month",
+            "line 2, column 'a': '01/02/2024' could be more than one date; give --date-format",
         ),
         (
             "a\ty\n" + "1,234\t0\n5,678\t1\n" * 3,
             "",
-            "line 2, column 'a': '1,234' could have a decimal comma",
+            "line 2, column 'a': '1,234' could have a decimal mark",
         ),
         (
             "a,y\n" + "".join(f"{i},{i % 2}\n" for i in range(40)) + "\nn/a?,1\n",
@@ -205,9 +205,13 @@ def test_files_as_people_save_them(cli, how):
         (
             "a;y\n" + "16.355;0\n2.106;1\n" * 3,
             "",
-            "'16.355' could have a decimal point or a thousands",
+            "'16.355' could have a decimal mark or a thousands",
         ),
-        ("a,y\n" + "13/02/2024,0\n02/14/2024,1\n" * 3, "--holdout 0", "in another order than"),
+        (
+            "a,y\n" + "13/02/2024,0\n02/14/2024,1\n" * 3,
+            "--holdout 0",
+            "is not a date like %d/%m/%Y",
+        ),
         ("a,y\n", "", "no rows"),
         ("", "", "no data"),
         ("1 999999999999:1\n", "", "LIBSVM"),
@@ -228,8 +232,10 @@ def test_train_says_what_it_understood(cli):
         "6 row(s) with no label",
         "594, of which",
         "2 classes",
-        "1 date",
-        "'PassengerId' (looks like an id)",
+        "booked       date      2023-01-",
+        "sex          category  2 values: ",
+        "age          number    1 to 79, some missing",
+        "PassengerId  left out  looks like an id",
     ):
         assert words in said
 

@@ -155,7 +155,7 @@ def test_the_command_annotates_and_survives_a_bad_file(cli):
     result = cli.run("read", "bad.png", "blank.png", "a.png")
     assert result.code == 1
     assert "a.png: 0123456789 90210 8675" in result.out
-    assert "bad.png is not a readable picture" in result.err
+    assert "bad.png is not a readable image" in result.err
     assert "blank.png: no digits found" in result.err
     assert "also an input" in cli.error("read", "a.png", "--annotate", "a.png")
 
@@ -207,7 +207,7 @@ def test_distortions_help_on_few_pictures(cli, digits):
             fastmlp.evaluate(fastmlp.load("m"), *fastmlp.load_digits("test")).accuracy
         )
     assert accuracies[1] > accuracies[0] + 0.02
-    with pytest.raises(ValueError, match="distortions need pictures"):
+    with pytest.raises(ValueError, match="distortions need images"):
         fastmlp.Classifier(recipe={"augment": 1}).fit(digits[0][:, 100:110], digits[1])
 
 

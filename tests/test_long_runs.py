@@ -14,8 +14,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastmlp
-from fastmlp.formats import stream
-from fastmlp.training import bulk
+from fastmlp import memory
+from fastmlp.data import dataset, splits
+from fastmlp.io import reading
+from fastmlp.training import store
 from fastmlp.training.supply import InBlocks
 from helpers import passengers
 
@@ -128,11 +130,10 @@ def test_each_block_is_a_fair_sample_and_each_row_comes_once():
 def sorted_rows(monkeypatch):
     """Rows sorted by label, with a class of one row at the end, and limits that make them large."""
     for module, name, size in (
-        (stream, "LARGE_BYTES", 1),
-        (stream, "BLOCK_BYTES", 2**21),
-        (bulk, "BLOCK_BYTES", 2**20),
-        (bulk, "_SAMPLE_ROWS", 3000),
-        (bulk, "_LARGE_MAP", 1),
+        (reading, "LARGE_BYTES", 1),
+        (memory, "BLOCK_BYTES", 2**20),
+        (splits, "_SAMPLE_ROWS", 3000),
+        (dataset, "_LARGE_MAP", 1),
     ):
         monkeypatch.setattr(module, name, size)
     X = np.random.default_rng(0).normal(size=(40_000, 50)).astype(np.float32).round(2)
@@ -169,7 +170,7 @@ def test_large_files_stream(cli, sorted_rows, form, monkeypatch):
         cli.json("evaluate", "m", *arguments, "--lambda", 9),
         cli("predict", "m", arguments[0]),
     )
-    monkeypatch.setattr(stream, "LARGE_BYTES", 2**40)
+    monkeypatch.setattr(reading, "LARGE_BYTES", 2**40)
     whole = cli.json("evaluate", "m", *arguments, "--lambda", 9)
     assert streamed[0].pop("classes") == whole.pop("classes")
     assert streamed[0] == pytest.approx(whole, rel=1e-5)
@@ -180,15 +181,15 @@ def test_resuming_in_the_middle_of_a_streamed_epoch(cli, sorted_rows, monkeypatc
     np.save("X.npy", sorted_rows[0]), np.save("y.npy", sorted_rows[1])
     command = "train", "X.npy", "--labels", "y.npy", "--hidden", 8, "--epochs", 3, "-o"
     cli(*command, "whole")
-    fetched, fetch = [], bulk.Store._fetch
+    fetched, fetch = [], store.Store._fetch
 
-    def interrupt(store, rows):
+    def interrupt(self, rows):
         fetched.append(1)
         if len(fetched) == 12:
             signal.raise_signal(signal.SIGINT)
-        return fetch(store, rows)
+        return fetch(self, rows)
 
-    monkeypatch.setattr(bulk.Store, "_fetch", interrupt)
+    monkeypatch.setattr(store.Store, "_fetch", interrupt)
     assert cli.run(*command, "m").code == 130
     cli(*command, "m", "--resume")
     assert_array_equal(weights("m"), weights("whole"))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as theirs
 
 from fastmlp import metrics
-from fastmlp.training.split import folds
+from fastmlp.data.splits import folds
 
 
 @pytest.mark.parametrize("classes", [2, 5])

@@ -65,8 +65,10 @@ def test_an_interrupted_sweep_keeps_what_it_finished(file, monkeypatch):
     monkeypatch.setattr(sweeps, "_trial", lambda *job: run.append(job) or trial(*job))
     assert fastmlp.sweep(data, GRID, "classic", SETTINGS, journal="j").table() == expected
     assert len(run) == 2
-    fastmlp.sweep(data, GRID, "classic", {"epochs": 5}, journal="j")
-    assert len(run) == 2 + 6
+    finished = Path("j").read_bytes()
+    with pytest.raises(ValueError, match="j is from a sweep with other data or settings"):
+        fastmlp.sweep(data, GRID, "classic", {"epochs": 5}, journal="j")
+    assert Path("j").read_bytes() == finished
 
 
 @pytest.fixture

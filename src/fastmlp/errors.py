@@ -1,6 +1,9 @@
 """The errors that are the input's fault or the settings', not the program's."""
 
-from collections.abc import Collection, Iterable
+import contextlib
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 
 class DivergenceError(ValueError):
@@ -43,9 +46,9 @@ class WidthError(ValueError):
 
 
 class CellError(ValueError):
-    """A value that cannot be used. A file's reader can restate the place as a line of the file."""
+    """A value that cannot be used. `error_context` can restate its row as a line of a file."""
 
-    def __init__(self, problem: str, row: int, column: object) -> None:
+    def __init__(self, problem: str, row: int, column: object = None) -> None:
         super().__init__(problem, row, column)
         self.problem, self.row, self.column = problem, row, column
 
@@ -53,7 +56,39 @@ class CellError(ValueError):
         return f"row {self.row} (counting from 0), column {self.column!r}: {self.problem}"
 
 
-def some(items: Iterable[object], most: int = 10) -> str:
+@contextlib.contextmanager
+def in_column(name: object) -> Iterator[None]:
+    """Name the column in an error about one of its cells."""
+    try:
+        yield
+    except CellError as error:
+        raise CellError(error.problem, error.row, name) from None
+
+
+@contextlib.contextmanager
+def error_context(path: object, lines: Any = None, unit: str = "line") -> Iterator[None]:
+    """Make any fault in a file's content a ValueError that names the file, and a cell's line in it."""
+    try:
+        yield
+    except Exception as error:
+        polars = sys.modules.get("polars")
+        is_content = isinstance(
+            error, ValueError | (polars.exceptions.PolarsError if polars else ValueError)
+        )
+        if not is_content and not (isinstance(error, OSError) and not error.errno):
+            raise
+        message = str(error).split("\n\n")[0]
+        if isinstance(error, CellError) and lines is not None:
+            message = f"{unit} {lines[error.row]}, column {error.column!r}: {error.problem}"
+        is_named = isinstance(error, FileError) or message.startswith(str(path))
+        raise FileError(message if is_named else f"{path}: {message}") from None
+
+
+class FileError(ValueError):
+    """A fault in a file's content. The message names the file."""
+
+
+def preview(items: Iterable[object], most: int = 10) -> str:
     """The first few items, for a message."""
     shown = [text if len(text) <= 60 else text[:57] + "..." for text in map(repr, items)]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""

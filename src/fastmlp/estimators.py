@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from fastmlp.encoding.table import Table
+from fastmlp.data.dataset import Dataset
 from fastmlp.encoding.targets import Classes
 from fastmlp.engine.threads import use_threads
 from fastmlp.errors import WidthError
@@ -27,6 +27,7 @@ _SETTINGS = ("hidden", "epochs", "learning_rate", "dropout", "weight_decay", "en
 class _Estimator(BaseEstimator):
     _task: str
     recipe: str | Recipe | Mapping[str, Any]
+    categorical: Sequence[str | int] | None
     callback: Watcher | None
     verbose: bool
     n_jobs: int | None
@@ -60,7 +61,10 @@ class _Estimator(BaseEstimator):
         settings, arguments = self._own_arguments()
         settings |= {name: getattr(self, name) for name in _SETTINGS}
         recipe: Any = self.recipe
-        table = Table(X)
+        data = Dataset.from_arrays(
+            X, y, self._task, () if self.categorical is None else self.categorical
+        )
+        data.weights = sample_weight
         if isinstance(recipe, Mapping):
             recipe, settings = (
                 "auto",
@@ -71,23 +75,22 @@ class _Estimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         with lock_of(self), self._threads(), progress(self.verbose, self.callback) as watcher:
             self.model_ = fit(
-                X,
-                y,
-                self._task,
+                data,
                 recipe,
                 settings,
-                weights=sample_weight,
                 validation=None if X_val is None else (X_val, y_val),
                 seed=int(seed),
                 callback=watcher,
                 **arguments,
             )
-            self.n_features_in_ = table.width
+            names = getattr(X, "column_names", getattr(X, "columns", None))
+            self.n_features_in_ = data.schema.width if names is None else len(names)
             self.__dict__.pop("feature_names_in_", None)
-            if table.names and all(
-                isinstance(name, str) for name in getattr(X, "column_names", X.columns)
+            if data.schema.names and all(
+                isinstance(name, str)
+                for name in list(names)  # type: ignore[arg-type]
             ):
-                self.feature_names_in_ = np.array(table.names, object)
+                self.feature_names_in_ = np.array(names, object)
         return self
 
     def _fitted(self) -> Model:
@@ -131,7 +134,7 @@ class _Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, _Estimator):
     """Classes, or several yes-or-no labels, from arrays, sparse matrices or data frames.
 
-    Scaling, categories, dates, gaps and when to stop are all taken care of. A setting left as None
+    Scaling, categories, dates, missing values and when to stop are all taken care of. A setting left as None
     is chosen from the data; `recipe_` tells what was used.
 
     Args:
@@ -141,6 +144,7 @@ class Classifier(ClassifierMixin, _Estimator):
             "roc_auc".
         class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`.
         recipe: "auto", "classic", a `Recipe`, or a dict of any of its fields to change in "auto".
+        categorical: The names or positions of columns that hold categories though they are numbers.
         callback: Called with a network's `History` after each of its epochs. Return True to stop.
         verbose: Show a progress bar.
         n_jobs: The most threads. It does not change the result.
@@ -160,6 +164,7 @@ class Classifier(ClassifierMixin, _Estimator):
         metric: str | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         recipe: str | Recipe | Mapping[str, Any] = "auto",
+        categorical: Sequence[str | int] | None = None,
         callback: Watcher | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
@@ -168,7 +173,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self.hidden, self.epochs, self.learning_rate = hidden, epochs, learning_rate
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
         self.metric, self.class_weight, self.recipe = metric, class_weight, recipe
-        self.callback, self.verbose = callback, verbose
+        self.categorical, self.callback, self.verbose = categorical, callback, verbose
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def _own_arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -179,6 +184,11 @@ class Classifier(ClassifierMixin, _Estimator):
         """The labels in the order of `predict_proba`'s columns; for multilabel, their positions."""
         target = self._fitted().target
         return target.labels if isinstance(target, Classes) else np.arange(len(target.columns))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. Unlike in scikit-learn, labels may be numbers in an array of objects."""
+        is_object = getattr(y, "dtype", None) == np.dtype(object)
+        return super().score(X, np.array(y.tolist()) if is_object else y, sample_weight)
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """A probability for each row and class."""
@@ -220,6 +230,7 @@ class Regressor(RegressorMixin, _Estimator):
         loss: str | None = None,
         quantile: float | None = None,
         recipe: str | Recipe | Mapping[str, Any] = "auto",
+        categorical: Sequence[str | int] | None = None,
         callback: Watcher | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
@@ -228,7 +239,7 @@ class Regressor(RegressorMixin, _Estimator):
         self.hidden, self.epochs, self.learning_rate = hidden, epochs, learning_rate
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
         self.metric, self.loss, self.quantile, self.recipe = metric, loss, quantile, recipe
-        self.callback, self.verbose = callback, verbose
+        self.categorical, self.callback, self.verbose = categorical, callback, verbose
         self.n_jobs, self.random_state = n_jobs, random_state
 
     def _own_arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:

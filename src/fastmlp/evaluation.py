@@ -198,6 +198,6 @@ class Evaluation:
 def evaluate(model: Any, X: Any, y: Any, lam: float = 0.0, *, warn: bool = True) -> Evaluation:
     """Score a `Model` or a fitted estimator. `lam` adds the exercise's penalty to the cost."""
     model = getattr(model, "model_", model)
-    truth = model.target.truth(y)
-    values, cost = model.score(model.examples(X, truth, warn=warn))
+    truth = model.target.encode(y)
+    values, cost = model.score(model.examples(model.inputs(X, warn), truth))
     return Evaluation(model.target, values, truth, cost).add_penalty(model, lam)

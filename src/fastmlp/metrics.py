@@ -1,6 +1,6 @@
 """Scores of predictions. They run after every epoch, so they take checked arrays and check nothing.
 
-`values` are a target's probabilities or numbers, and `truth` is what its `truth` method gives.
+`values` are a target's probabilities or numbers, and `truth` is what its `encode` method gives.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What predicts: an encoder, networks and a target, together."""
+"""What predicts: a schema, an encoder, networks and a target, together."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.encoders import Encoder, MatrixEncoder, encode
-from fastmlp.encoding.pictures import Picture
-from fastmlp.encoding.table import Table
+from fastmlp.data.images import ImageShape
+from fastmlp.data.schema import Schema
+from fastmlp.data.table import as_table, is_sparse
+from fastmlp.encoding.encoders import Encoder, MatrixEncoder
 from fastmlp.encoding.targets import Classes, Numbers, Target
-from fastmlp.engine.data import Examples, is_sparse
-from fastmlp.engine.inference import in_blocks
+from fastmlp.engine.data import Examples
 from fastmlp.files import PathLike
 from fastmlp.kernels.infer import PREDICTIONS
+from fastmlp.memory import in_blocks
 from fastmlp.network import Network
 
 if TYPE_CHECKING:
@@ -26,17 +27,19 @@ class Model:
     """A trained model. `fastmlp.load` gives one, and it needs no scikit-learn.
 
     Attributes:
-        encoder: Turns the user's columns into the networks' inputs.
+        schema: What each of the user's columns is.
+        encoder: Turns those columns into the networks' inputs.
         networks: One, or an ensemble whose outputs are averaged.
         target: Turns outputs into the user's labels or numbers.
         picture: The inputs' shape and pixel order, if they are pictures.
         training: How it was trained, as plain data: its "recipe" and "histories".
     """
 
+    schema: Schema
     encoder: Encoder
     networks: list[Network]
     target: Target
-    picture: Picture | None = None
+    picture: ImageShape | None = None
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -45,6 +48,10 @@ class Model:
                 raise ValueError(f"{net} does not fit the model's inputs and targets")
         if self.picture:
             self.picture.check(self.encoder.width)
+        parts, used = getattr(self.encoder, "parts", None), getattr(self.encoder, "used", None)
+        positions = [part.position for part in parts] if parts else used or [self.encoder.width - 1]
+        if not 0 <= min(positions) <= max(positions) < self.schema.width:
+            raise ValueError("the encoder does not fit the schema")
 
     @classmethod
     def from_network(cls, net: Network) -> Self:
@@ -56,12 +63,25 @@ class Model:
         outputs = net.sizes[-1]
         labels = np.arange(2) if outputs == 1 else np.arange(1, outputs + 1)
         target = Classes.of(labels, {"10": "0"} if outputs == 10 else None)
-        return cls(MatrixEncoder(net.sizes[0]), [net], target, Picture.square(net.sizes[0], "F"))
+        inputs = net.sizes[0]
+        return cls(
+            Schema(inputs), MatrixEncoder(inputs), [net], target, ImageShape.square(inputs, "F")
+        )
 
     @property
     def left_out(self) -> dict[str, str]:
         """The columns that the model ignores, each with the reason."""
-        return self.encoder.left_out
+        reasons, scaling = self.schema.dropped, self.encoder.scaling
+        if scaling is not None and scaling[0].any():  # pixels that never varied
+            reasons |= dict.fromkeys(
+                np.array(self.schema.features)[scaling[1] == 0].tolist(), "constant"
+            )
+        return {str(self.schema.name(at)): reason for at, reason in reasons.items()}
+
+    @property
+    def task(self) -> str:
+        """ "classify" or "regress"."""
+        return "regress" if isinstance(self.target, Numbers) else "classify"
 
     @property
     def histories(self) -> list["History"]:
@@ -69,6 +89,16 @@ class Model:
         from fastmlp.training.history import History
 
         return [History(**fields) for fields in self.training.get("histories", ())]
+
+    def matrix(self, X: Any, warn: bool = True) -> Any:
+        """The user's rows as the checked matrix of numbers that the encoder takes."""
+        X = self.schema.transform(as_table(X), warn)
+        self.encoder.check(X, self.schema, warn)
+        return X
+
+    def inputs(self, X: Any, warn: bool = True) -> Any:
+        """The user's rows as the networks' inputs, but for the encoder's `scaling`."""
+        return self.encoder.transform(self.matrix(X, warn))
 
     def _map(
         self,
@@ -78,19 +108,19 @@ class Model:
         warn: bool = True,
     ) -> NDArray[Any]:
         """Run a block of rows at a time through every network, so that memory stays small."""
-        table, scaling = Table(X), self.encoder.scaling
-        block = self.encoder.blocks(table, warn)
-        stays_sparse = is_sparse(table.array) and (scaling is None or not scaling[0].any())
-        inputs = table.array.nnz // max(table.rows, 1) if stays_sparse else self.encoder.width
+        X, scaling = self.matrix(X, warn), self.encoder.scaling
+        count, is_uncentred = X.shape[0], scaling is None or not scaling[0].any()
+        stays_sparse = is_sparse(X) and is_uncentred and isinstance(self.encoder, MatrixEncoder)
+        inputs = X.nnz // max(count, 1) if stays_sparse else self.encoder.width
         outputs = sum(net.sizes[1:][layer] for net in self.networks)
 
         def run(rows: slice) -> NDArray[Any]:
-            part = block(rows)
+            part = self.encoder.transform(X if rows.stop - rows.start == count else X[rows])
             return combine(
                 [net.predictor(part, layer, scaling, offset=rows.start) for net in self.networks]
             )
 
-        return in_blocks(table.rows, 4 * inputs + 16 * outputs, run)
+        return in_blocks(count, 4 * inputs + 16 * outputs, run)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """A label or number for each row, or a column for each of several targets."""
@@ -110,11 +140,9 @@ class Model:
         """A hidden layer's activations, as features. An ensemble's networks stand side by side."""
         return self._map(X, self.networks[0].hidden_layer(layer), np.hstack)
 
-    def examples(
-        self, X: Any, truth: NDArray[Any], weights: Any = None, warn: bool = True
-    ) -> Examples:
-        """Rows and their `target.truth`, as the engine takes them."""
-        net, inputs = self.networks[0].architecture, encode(self.encoder, Table(X), warn)
+    def examples(self, inputs: Any, truth: NDArray[Any], weights: Any = None) -> Examples:
+        """The results of `inputs` and of `target.encode`, as the engine takes them."""
+        net = self.networks[0].architecture
         if inputs.shape[0] != len(truth):
             raise ValueError(f"X has {inputs.shape[0]:,} rows, and y has {len(truth):,}")
         targets = self.target.for_network(truth, net.sizes[-1])
@@ -127,7 +155,7 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `fastmlp.load` reads."""
-        from fastmlp.modelfile import save
+        from fastmlp.exports.modelfile import save
 
         save(self, path)
 

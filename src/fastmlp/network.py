@@ -16,6 +16,7 @@ from fastmlp.engine.learning import Objective
 from fastmlp.errors import check_choice, check_positive, check_range
 from fastmlp.kernels.activations import ACTIVATIONS
 from fastmlp.kernels.losses import OUTPUTS
+from fastmlp.memory import check_fits
 
 _START_SCALES = {"glorot": 1.0, "uniform": 0.12, "normal": 0.01, "zeros": 0.0}
 
@@ -77,7 +78,7 @@ class Network:
             check_range("the quantile", loss_setting, 0, 1)
         native = np.dtype(np.dtype(dtype).type)
         self._architecture = net = Architecture(sizes, activation, output, native, loss_setting)
-        memory.check_fits(f"A network of {net.size:,} parameters", net.size * net.dtype.itemsize)
+        check_fits(f"A network of {net.size:,} parameters", net.size * net.dtype.itemsize)
         self._parameters = memory.zeros(net.size, net.dtype)
         self._objectives: dict[Any, Objective] = {}
         if init != "zeros":

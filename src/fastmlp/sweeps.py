@@ -1,5 +1,6 @@
 """Training over a grid of settings, and scoring the winner on rows that did not choose it."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -12,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from fastmlp import metrics, workflow
+from fastmlp.data.dataset import Dataset
 from fastmlp.errors import DataWarning, check_choice, check_range
 from fastmlp.files import PathLike, atomic_write
-from fastmlp.formats.dataset import Dataset
 from fastmlp.training import parallel
 from fastmlp.training.checkpoints import digest
+from fastmlp.training.fit import fit
 from fastmlp.training.recipe import Recipe
-from fastmlp.training.split import folds as cut_folds
 
 MOST_TRIALS = 10_000
 ROWS = "rows"  # the one thing that can be swept and is not a setting of a recipe
@@ -134,6 +135,7 @@ def sweep(
     points = [
         Point(dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())
     ]
+    data = data.with_sample(seed)
     kept, aside = workflow.split(data, holdout, seed)
     if not len(aside):
         raise ValueError("a sweep needs held-out rows to score its winner on")
@@ -167,16 +169,40 @@ class _Study:
     metric: str
     seed: int
 
+    def digest(self) -> str:
+        data = self.data
+        X = [digest(block.X) for block in data.blocks()] if data.is_large else data.X
+        weights = () if data.weights is None else (data.weights,)
+        return digest(X, data.y, *list(vars(self).values())[1:], *weights)
+
+
+def _read_journal(path: Path, keys: list[str]) -> dict[str, Any]:
+    """The finished trials. A file that holds none of this sweep's is someone's work, and is kept."""
+    try:
+        done = json.loads(path.read_text())
+        if not all(isinstance(r, str) or len(list(map(float, r))) == 2 for r in done.values()):
+            raise ValueError
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError(f"{path} is a damaged trials file; delete it to start again") from None
+    if done and done.keys().isdisjoint(keys):
+        raise ValueError(
+            f"{path} is from a sweep with other data or settings; delete it, or name another model"
+        )
+    return done
+
 
 def _run(
     study: _Study, jobs: list[tuple[Any, int]], journal: Any, progress: Callable[[str], None]
 ) -> list[Any]:
-    done: dict[str, Any] = json.loads(journal.read_text()) if journal and journal.exists() else {}
-    shared = digest(study.data.X, study.data.y, *list(vars(study).values())[1:]) if journal else ""
+    shared = study.digest() if journal else ""
     keys = [digest(shared, *job) for job in jobs]
+    done = _read_journal(journal, keys) if journal and journal.exists() else {}
     waiting = [number for number, key in enumerate(keys) if key not in done]
     progress(f"{len(jobs) - len(waiting)} of {len(jobs)} trials done")
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
+    place = (
+        parallel.locally() if study.data.is_large else contextlib.nullcontext()
+    )  # as its file is
+    with warnings.catch_warnings(action="ignore", category=DataWarning), place:
         for count, (at, result) in enumerate(
             parallel.run_all(_trial, study, [jobs[n] for n in waiting], "its workers kept dying"), 1
         ):
@@ -188,24 +214,31 @@ def _run(
     return [done[key] for key in keys]
 
 
+def _subsample(data: Dataset, fraction: float, seed: int) -> Dataset:
+    """A stratified fraction of the rows that are in memory, and a random one of any others."""
+    is_kept = np.random.default_rng(seed).random(data.rows) < fraction
+    is_kept[data.sampled_rows] = True
+    is_kept[workflow.split(data, 1 - fraction, seed)[1]] = False
+    return data.take(np.flatnonzero(is_kept))
+
+
 def _trial(study: _Study, point: dict[str, Any], fold: int) -> list[float] | str:
     """The training and validation score of one point on one fold, or why there are none."""
     data, settings = study.data, study.settings | point
-    rows, aside = cut_folds(
-        workflow.groups(data), 1 / (study.folds or 5), study.folds or 1, study.seed
-    )[fold]
+    splits = workflow.cross_validation(data, 1 / (study.folds or 5), study.folds or 1, study.seed)
+    rows, aside = splits[fold]
     try:
         seen = data.take(rows)
         if (size := settings.pop(ROWS, 1)) != 1:
             share = size if size < 1 else size / seen.rows
             if not 0 < share <= 1:
                 raise ValueError(f"there are {seen.rows:,} rows to train on, not {size:g}")
-            seen = seen.take(workflow.split(seen, 1 - share, study.seed)[0])
+            seen = _subsample(seen, share, study.seed)
         with parallel.locally():
-            model = workflow.fit_data(seen, study.recipe, settings, seed=study.seed)
+            model = fit(seen, study.recipe, settings, seed=study.seed)
         return [
             workflow.score(model, part, warn=False).scores[study.metric]
-            for part in (seen, data.take(aside))
+            for part in (seen.sample(), data.take(aside))
         ]
     except (ValueError, MemoryError) as error:
         return str(error) or "out of memory"

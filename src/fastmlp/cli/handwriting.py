@@ -32,14 +32,14 @@ def read(
 ) -> None:
     """Read the handwritten digits in pictures."""
     from fastmlp.digits.reader import digit_model
-    from fastmlp.formats.readers import naming
+    from fastmlp.errors import error_context
 
     outputs = _annotation_paths(annotate, images, model_path)
     model = digit_model(model_path and fastmlp.load(model_path))
     results: list[dict[str, Any]] = []
     for image, output in zip(images, outputs, strict=True):
         try:
-            with naming(image):
+            with error_context(image):
                 reading = fastmlp.read_digits(image, model)
         except (ValueError, OSError) as error:  # one bad file does not cost the others
             problem = f"{image}: {error.strerror}" if isinstance(error, OSError) else str(error)

@@ -1,5 +1,6 @@
 """Options that several commands share, and the small languages that some are written in."""
 
+import csv
 import functools
 import inspect
 from collections.abc import Callable
@@ -11,7 +12,8 @@ from typer import Argument, Option
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a .mat of Thetas.")]
 DataPath = Annotated[
-    Path, Argument(metavar="DATA", help="A table, arrays, or a folder of pictures.")
+    Path,
+    Argument(metavar="DATA", help="A table, arrays, a folder of images, or - for standard input."),
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
@@ -66,6 +68,20 @@ class Reading:
     labels: Annotated[Path | None, Option(metavar="FILE", help="A file that holds the labels.")] = (
         None
     )
+    drop: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to leave out.")] = (
+        None
+    )
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMNS", help="Columns of categories, such as codes.")
+    ] = None
+    numeric: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMNS", help="Columns of numbers; other text is missing."),
+    ] = None
+    date_format: Annotated[
+        list[str] | None, Option(metavar="[COLUMN=]FORMAT", help="Such as %d/%m/%Y or born=%Y%m%d.")
+    ] = None
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="The rows' weights.")] = None
     header: Annotated[
         bool | None, Option("--header/--no-header", help="Whether row 1 is names.")
     ] = None
@@ -94,10 +110,26 @@ class Reading:
         order = {"rows": "C", "columns": "F", None: None}[given.pop("pixel_order")]
         return {
             **given,
-            "target": self.target and self.target.split(","),
+            "target": self.target and _names([self.target]),
+            **{name: _names(given[name] or []) for name in ("drop", "categorical", "numeric")},
+            "date_format": _date_formats(self.date_format or []),
             "shape": shape or None,
             "order": order,
         }
+
+
+def _names(lists: list[str]) -> list[str]:
+    """Names with commas between them. One that holds a comma has quotes around it, as in CSV."""
+    return [name for row in csv.reader(lists, skipinitialspace=True) for name in row]
+
+
+def _date_formats(given: list[str]) -> str | dict[str, str] | None:
+    formats = {name: form for name, _, form in (text.rpartition("=") for text in given)}
+    if not all("%" in form for form in formats.values()) or ("" in formats and len(given) > 1):
+        raise ValueError(
+            f"--date-format takes one format such as %d/%m/%Y, or COLUMN=FORMAT for each; got {given}"
+        )
+    return formats.get("") or formats or None
 
 
 @dataclass

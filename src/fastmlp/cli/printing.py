@@ -24,6 +24,12 @@ def tell(text: Any) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def tell_notes(dataset: Any) -> None:
+    """Print what reading a dataset skipped, changed or assumed."""
+    for note in dataset.notes if dataset else ():
+        tell(note)
+
+
 def say_json(data: Any) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
 

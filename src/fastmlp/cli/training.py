@@ -20,7 +20,7 @@ from fastmlp.cli.options import (
     pairs,
     whole_numbers,
 )
-from fastmlp.cli.printing import say, say_json, say_table, status, tell
+from fastmlp.cli.printing import say, say_json, say_table, status, tell, tell_notes
 
 _LAMBDAS = [0.0, 0.3, 1.0, 3.0, 10.0, 30.0]
 
@@ -170,7 +170,8 @@ def sweep(
         raise ValueError(
             "give two or more values of some setting, such as --lambda 0,1,10 or --hidden 25/100"
         )
-    dataset = fastmlp.read_data(data, task=task, **reading.arguments())
+    dataset = fastmlp.open_data(data, task=task, **reading.arguments())
+    tell_notes(dataset)
     with fastmlp.use_threads(threads), on_cluster(scheduler), status() as show:
         result = fastmlp.sweep(
             dataset,

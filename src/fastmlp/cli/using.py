@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import fastmlp
 from fastmlp.cli.options import DataPath, Json, ModelPath, Reading, Threads
-from fastmlp.cli.printing import say, say_json, say_table, tell
+from fastmlp.cli.printing import say, say_json, say_table, tell_notes
 
 
 def predict(
@@ -33,6 +33,7 @@ def predict(
         check_output(output, [model_path, data])
     model = fastmlp.load(model_path)
     dataset = fastmlp.open_data(data, model=model, id_column=id_column, **reading.arguments())
+    tell_notes(dataset)
     with fastmlp.use_threads(threads):
         fastmlp.write_predictions(model, dataset, output or sys.stdout.buffer, probabilities)
 
@@ -48,10 +49,9 @@ def evaluate(
     """Score a model on labelled rows."""
     model = fastmlp.load(model_path)
     dataset = fastmlp.open_data(data, model=model, labelled=True, **reading.arguments())
+    tell_notes(dataset)
     with fastmlp.use_threads(threads):
         result = fastmlp.evaluate_on(model, dataset, lam)
-    for note in dataset.notes:
-        tell(note)
     if as_json:
         say_json(result.as_dict())
         return
@@ -74,7 +74,8 @@ def report(
     check_output(page, [model_path, data, reading.labels])
     model = fastmlp.load(model_path)
     arguments = {"model": model, "labelled": True, **reading.arguments()}
-    dataset = fastmlp.read_data(data, **arguments) if data else None
+    dataset = fastmlp.open_data(data, **arguments) if data else None
+    tell_notes(dataset)
     verdict = fastmlp.write_report(model, page, dataset)
     if as_json:
         say_json({"page": str(page), "verdict": verdict})

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.pictures import Picture
+from fastmlp.data.images import ImageShape
 from fastmlp.errors import check_choice
 
-PICTURE = Picture(20, 20, "F")
+PICTURE = ImageShape(20, 20, "F")
 CREDIT = "The digits are from MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges, from NIST data."
 
 

@@ -15,9 +15,9 @@ from fastmlp.digits.framing import SIDE, as_inputs, frame
 from fastmlp.digits.ink import find_ink
 from fastmlp.digits.marks import Mark, find_marks
 from fastmlp.encoding.targets import Classes
-from fastmlp.formats.images import as_grey, open_grey
+from fastmlp.exports.modelfile import load
+from fastmlp.io.images import as_grey, open_grey
 from fastmlp.model import Model
-from fastmlp.modelfile import load
 
 SURE = 0.85
 _LONGEST, _MOST_PIXELS = 2100, 1_500_000  # of the picture that is worked on
@@ -85,7 +85,7 @@ def digit_model(model: Any) -> Any:
     if (
         model.picture is None
         or not isinstance(model.target, Classes)
-        or model.encoder.columns != model.encoder.width
+        or model.schema.width != model.encoder.width
     ):
         raise ValueError("reading needs a classifier of pictures; train one with --picture HxW")
     return model

@@ -1,1 +1,1 @@
-"""Columns, pictures and targets to numbers, and back."""
+"""Typed columns and targets to a network's inputs and outputs, and back."""

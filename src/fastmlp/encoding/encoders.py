@@ -1,20 +1,17 @@
-"""From the user's columns to the network's inputs. `survey.py` learns these from training rows."""
+"""From the matrix that `Schema.transform` gives to a network's inputs."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.columns import Category, Date, Number
-from fastmlp.encoding.table import Table, as_floats
-from fastmlp.engine.data import is_sparse
-from fastmlp.engine.inference import in_blocks
-from fastmlp.errors import DataWarning
-
-Blocks = Callable[[slice], Any]
+from fastmlp.data.schema import Numeric, Schema
+from fastmlp.data.table import is_sparse
+from fastmlp.encoding.columns import ColumnEncoder, NumberEncoder
+from fastmlp.errors import DataWarning, in_column
+from fastmlp.memory import in_blocks
 
 
 @dataclass
@@ -22,62 +19,23 @@ class MatrixEncoder:
     """For pixels and sparse rows. The kernels apply `scaling` as they read, so nothing is copied.
 
     Attributes:
-        columns: How many the training data had, and `names` their names, if any.
-        used: The positions of those that are inputs, if not all are.
+        width: The number of inputs.
         scaling: Two rows: what to subtract from each input, and what then to multiply by.
         largest: The largest size of any value that counted in training, or 0 if unknown.
+        used: The positions of the columns that are inputs, if not all are.
     """
 
-    columns: int
-    names: list[str] | None = None
+    width: int
     scaling: NDArray[Any] | None = None
     largest: float = 0.0
     used: list[int] | None = None
-    left_out: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def width(self) -> int:
-        """The number of inputs."""
-        return self.columns if self.used is None else len(self.used)
-
-    def blocks(self, table: Table, warn: bool = True) -> Blocks:
-        """Check a table, and give a function from a slice of its rows to their inputs."""
-        positions = table.locate(self.names, self.columns, self.used or range(self.columns))
-        X = table.matrix(positions)
-        if X is None:
-            X = np.column_stack([as_floats(table.column(at), table.label(at)) for at in positions])
-        if warn and self.largest and table.rows:
-            self._check_scale(X[:: 1 + table.rows // 64])
-        centres = None if self.scaling is None else self.scaling[0]
-
-        def block(rows: slice) -> Any:
-            part = X if rows.stop - rows.start == table.rows else X[rows]
-            if is_sparse(part):
-                return part.toarray() if centres is not None and centres.any() else part
-            if centres is not None and part.dtype.kind == "f" and np.isnan(part.min(initial=0)):
-                return np.where(np.isnan(part), centres, part)  # a gap is the column's mean
-            return part
-
-        return block
-
-    def numbers(self, table: Table) -> NDArray[Any]:
-        """A table as a compact matrix, from which `expand` makes inputs."""
-        X = encode(self, table, warn=False)
-        return (
-            X
-            if X.dtype == np.uint8
-            else X.astype(np.float64 if self.scaling is None else self.scaling.dtype)
-        )
-
-    def expand(self, numbers: NDArray[Any]) -> NDArray[Any]:
-        """The inputs for some rows of `numbers`."""
-        return numbers
-
-    def _check_scale(self, X: Any) -> None:
-        assert self.scaling is not None
-        values = (
-            X.data[self.scaling[1, X.indices] > 0] if is_sparse(X) else X[:, self.scaling[1] > 0]
-        )
+    def check(self, X: Any, schema: Schema, warn: bool) -> None:
+        """Warn of values on another scale. The kernels refuse infinities as they read."""
+        if not (warn and self.largest and X.shape[0]) or self.scaling is None:
+            return
+        X, is_counted = self.transform(X[:: 1 + X.shape[0] // 64]), self.scaling[1] > 0
+        values = X.data[is_counted[X.indices]] if is_sparse(X) else X[:, is_counted]
         size = float(np.abs(values).max(initial=0))
         is_small = not is_sparse(X) and 0 < size < self.largest / 100
         if is_small or 10 * self.largest < size < np.inf:
@@ -86,21 +44,22 @@ class MatrixEncoder:
             )
             warnings.warn(message, DataWarning, stacklevel=2)
 
+    def transform(self, X: Any) -> Any:
+        """The inputs, but for their scaling. A missing value is its column's mean."""
+        X = X if self.used is None else X[:, self.used]
+        centres = None if self.scaling is None else self.scaling[0]
+        if is_sparse(X):
+            return X.toarray() if centres is not None and centres.any() else X
+        if centres is not None and X.dtype.kind == "f" and np.isnan(X.min(initial=0)):
+            return np.where(np.isnan(X), centres, X)
+        return X
+
 
 @dataclass
 class TableEncoder:
-    """For columns that each have a kind and a scale of their own.
+    """For columns that each have a type and a scale of their own: a part for each feature."""
 
-    Attributes:
-        columns: How many the training data had, and `names` their names, if any.
-        parts: One for each column that is used.
-        left_out: Why each other column is not.
-    """
-
-    columns: int
-    names: list[str] | None
-    parts: list[Number | Category | Date]
-    left_out: dict[str, str]
+    parts: list[ColumnEncoder]
 
     scaling = None
 
@@ -109,40 +68,36 @@ class TableEncoder:
         """The number of inputs."""
         return sum(part.width for part in self.parts)
 
-    def blocks(self, table: Table, warn: bool = True) -> Blocks:
-        """Check a table, and give a function from a slice of its rows to their inputs."""
-        read = self._read(table, warn)
-        return lambda rows: self._write([values[rows] for values in read])
+    def check(self, X: Any, schema: Schema, warn: bool) -> None:
+        """Refuse infinities, and warn of numbers far from training's. Later dates are usual."""
+        X = X.toarray() if is_sparse(X) else X
+        for part in self.parts:
+            if not isinstance(part, NumberEncoder):
+                continue
+            with in_column(name := schema.name(part.position)):
+                x, margin = Numeric().parse(X[:, part.position]), (part.high - part.low) / 2
+            is_far = (x < part.low - margin) | (x > part.high + margin)
+            if warn and np.count_nonzero(is_far) > len(x) / 5:
+                message = (
+                    f"column {name!r} lies far outside its training range, {part.low:g} to "
+                    f"{part.high:g}, with values such as {x[is_far][0]:g}. Is it in other units?"
+                )
+                warnings.warn(message, DataWarning, stacklevel=2)
 
-    def numbers(self, table: Table) -> NDArray[np.float64]:
-        """A table with one number for each cell that is used, from which `expand` makes inputs."""
-        return np.column_stack(self._read(table, False)).astype(np.float64, copy=False)
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """The inputs."""
+        width = self.width
 
-    def expand(self, numbers: NDArray[np.float64]) -> NDArray[np.float32]:
-        """The inputs for some rows of `numbers`."""
-        return in_blocks(len(numbers), 16 * self.width, lambda rows: self._write(numbers[rows].T))
+        def encode(rows: slice) -> NDArray[np.float32]:
+            block = X[rows].toarray() if is_sparse(X) else X[rows]
+            columns = np.ascontiguousarray(block.T, np.float64)
+            out, start = np.empty((width, len(block)), np.float32), 0
+            for part in self.parts:
+                part.encode(columns[part.position], out[start : start + part.width])
+                start += part.width
+            return np.ascontiguousarray(out.T)
 
-    def _read(self, table: Table, warn: bool) -> list[Any]:
-        positions = table.locate(self.names, self.columns, [part.position for part in self.parts])
-        return [
-            part.read(table.column(at, getattr(part, "zone", None)), table.label(at), warn)
-            for part, at in zip(self.parts, positions, strict=True)
-        ]
-
-    def _write(self, read: Any) -> NDArray[np.float32]:
-        out, start = np.empty((self.width, len(read[0])), np.float32), 0
-        for part, values in zip(self.parts, read, strict=True):
-            part.write(values, out[start : start + part.width])
-            start += part.width
-        return np.ascontiguousarray(out.T)
+        return in_blocks(X.shape[0], 16 * width, encode)
 
 
 Encoder = MatrixEncoder | TableEncoder
-
-
-def encode(encoder: Encoder, table: Table, warn: bool = True) -> Any:
-    """The inputs for all of a table's rows."""
-    block = encoder.blocks(table, warn)
-    if isinstance(encoder, MatrixEncoder):
-        return block(slice(0, table.rows))
-    return in_blocks(table.rows, 16 * encoder.width, block)

@@ -1,7 +1,8 @@
 """Sharp steps where the target has them.
 
 A rule such as "over 6 is ill" is what trees learn best and networks worst. So a small tree finds
-such thresholds, and each becomes one more ramp, between the two values on either side of it.
+such thresholds, and each becomes one more bin of the piecewise-linear encoding, between the two
+values on either side of it.
 """
 
 from typing import Any
@@ -9,40 +10,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.columns import Category, Number
+from fastmlp.data.table import is_sparse
+from fastmlp.encoding.columns import NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import TableEncoder
-from fastmlp.encoding.table import Table
 
 _CELLS = 400_000  # the tree sees a sample of about this many values
 _LEAST_GAIN = 8  # bits over all the rows, or for numbers, halves of their variance
 
 
-def add_steps(encoder: TableEncoder, table: Table, truth: NDArray[Any], most: int) -> None:
+def add_steps(encoder: TableEncoder, X: Any, y_true: NDArray[Any], most: int) -> None:
     """Add the edges of up to `most` steps to an encoder's numbers."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-    every = 1 + table.rows // max(2000, _CELLS // len(encoder.parts))
-    columns: list[tuple[Number | None, NDArray[Any]]] = []
+    every = 1 + X.shape[0] // max(2000, _CELLS // len(encoder.parts))
+    X = X[::every].toarray() if is_sparse(X) else X[::every]
+    columns: list[tuple[NumberEncoder | None, NDArray[Any]]] = []
     for part in encoder.parts:
-        values = part.read(table.column(part.position)[::every], part.position, warn=False)
-        if isinstance(part, Category):
-            columns += [(None, values == i) for i in range(min(part.width, 8))]
+        values = X[:, part.position].astype(np.float64)
+        if isinstance(part, OneHotEncoder):
+            columns += [(None, values == code) for code in part.codes[:8]]
         else:
-            number = part if isinstance(part, Number) else part.time
+            number = part if isinstance(part, NumberEncoder) else part.time
             columns.append((number, np.where(np.isnan(values), number.centre, values)))
     # Ranks keep every distinction when the tree narrows its input to float32.
     distinct, ranks = zip(
         *(np.unique(values, return_inverse=True) for _, values in columns), strict=True
     )
-    y = truth[::every]
+    y = y_true[::every]
     if y.ndim == 1:
         tree, gain = DecisionTreeClassifier(criterion="entropy"), _LEAST_GAIN / len(y)
         y = np.where(np.bincount(y)[y] > 2, y, -1)  # it objects to many classes of a row or two
     else:
         tree, gain = DecisionTreeRegressor(), _LEAST_GAIN / len(y) / 2
-        y = (
-            y.clip(*np.quantile(y * 1.0, [0.06, 0.94], axis=0)) if y.dtype != bool else y
-        )  # not at outliers
+        if y.dtype != bool:  # no steps at outliers
+            y = y.clip(*np.quantile(y, [0.06, 0.94], axis=0))
         y = (y - y.mean(axis=0)) / (y.std(axis=0) + 1e-300)
     tree.set_params(max_leaf_nodes=most + 1, min_impurity_decrease=gain, random_state=0)
     found = tree.fit(np.column_stack(ranks), y).tree_

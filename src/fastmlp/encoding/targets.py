@@ -7,37 +7,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.table import Table, Text, as_floats, fold, spell, to_number
-from fastmlp.engine.data import is_sparse
-from fastmlp.errors import CellError, some
+from fastmlp.data.categories import BOOLEANS, CategoryIndex
+from fastmlp.data.labels import as_columns
+from fastmlp.data.schema import Numeric
+from fastmlp.data.table import as_column, is_null
+from fastmlp.data.text import Text, factorize, normalize, to_str
+from fastmlp.errors import CellError, in_column, preview
 
 MOST_CLASSES = 10_000
-_YES_AND_NO = {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+_YES_AND_NO = {**BOOLEANS, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 
 
-def as_columns(y: Any) -> tuple[NDArray[Any], list[str]]:
-    """Targets as a matrix, and the names of its columns."""
-    if hasattr(y, "columns"):
-        table = Table(y)
-        columns = [table.column(position) for position in range(table.width)]
-        if len({column.dtype for column in columns}) > 1:
-            columns = [column.astype(object) for column in columns]
-        return np.column_stack(columns), table.names or []
-    Y = y.toarray() if is_sparse(y) else np.asarray(y)
-    if Y.ndim not in (1, 2) or Y.dtype.kind == "c":
-        raise ValueError(
-            f"y must be a column of real values, or several; got {Y.dtype} of shape {Y.shape}"
-        )
-    if Y.ndim == 1 or Y.shape[1] == 1:
-        return Y.reshape(-1, 1), [str(getattr(y, "name", None) or "y")]
-    return Y, [str(column) for column in range(Y.shape[1])]
-
-
-def _key(label: Any) -> str:
-    """What two spellings of one label have in common: `Yes` and `yes `, or `1` and `1.0`."""
-    text = " ".join(spell(label).split()).casefold()
-    number = to_number(text)
-    return spell(number) if text and number is not None and abs(number) < 2**53 else text
+def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    if labels.dtype == object:
+        return factorize(labels.tolist())
+    values = np.unique(labels)
+    return values.tolist(), values.searchsorted(labels)
 
 
 @dataclass
@@ -52,64 +37,55 @@ class Classes:
     columns: list[str] = field(default_factory=lambda: ["y"])
 
     @classmethod
-    def of(cls, y: Any, names: Mapping[str, str] | None = None) -> Self:
+    def of(cls, y: NDArray[Any], names: Mapping[str, str] | None = None, column: str = "y") -> Self:
         """The classes that occur in y. `names` maps the spelling of some labels to display names."""
-        (Y, columns), names = as_columns(y), names or {}
-        distinct = (
-            Y[:, 0]
-            if Y.dtype.kind != "O"
-            else Y[np.unique(Text.of(Y[:, 0]).codes, return_index=True)[1], 0]
+        (values, codes), names = _distinct(y), names or {}
+        if any(is_missing := list(map(is_null, values))):
+            raise CellError(
+                "the label is missing (NaN)", int(np.array(is_missing)[codes].argmax()), column
+            )
+        are_numbers = y.dtype == object and all(
+            isinstance(v, int | float | np.number) for v in values
         )
-        for label in (
-            distinct.tolist() if Y.dtype.kind == "O" else distinct[distinct != distinct].tolist()
-        ):
-            if not isinstance(label, str) and not fold(label):
-                row = next(
-                    i for i, value in enumerate(Y[:, 0].tolist()) if spell(value) == spell(label)
-                )
-                raise CellError("the label is missing (NaN)", row, columns[0])
         try:
-            labels = np.unique(distinct)
+            labels = np.sort(np.array(values) if are_numbers else np.fromiter(values, y.dtype))
         except TypeError:
-            raise ValueError(f"the labels mix types: {some(distinct.tolist())}") from None
+            raise ValueError(f"the labels mix types: {preview(values)}") from None
         if labels.dtype.kind == "f" and not (np.isfinite(labels).all() and (labels % 1 == 0).all()):
             raise ValueError("Unknown label type: continuous. To predict a number, use regression.")
         if len(labels) > MOST_CLASSES:
             raise ValueError(
                 f"there are {len(labels):,} classes, and the limit is {MOST_CLASSES:,}"
             )
-        spelled = [spell(label) for label in labels.tolist()]
+        spelled = [to_str(label) for label in labels.tolist()]
         if unknown := set(names) - set(spelled):
-            raise ValueError(f"cannot name {some(sorted(unknown))}: the labels are {some(spelled)}")
-        return cls(labels, [names.get(label, label) for label in spelled], columns)
+            raise ValueError(
+                f"cannot name {preview(sorted(unknown))}: the labels are {preview(spelled)}"
+            )
+        return cls(labels, [names.get(label, label) for label in spelled], [column])
 
     def takes(self, outputs: int) -> bool:
         """Whether a network with so many outputs fits."""
         return max(outputs, 2) == len(self.labels) == len(self.names)
 
-    def truth(self, y: Any) -> NDArray[np.int32]:
+    def encode(self, y: Any) -> NDArray[np.int32]:
         """The output that each label belongs to. A label may also be given by its display name."""
         Y = as_columns(y)[0]
         if Y.shape[1] != 1:
             raise ValueError(f"the model predicts one label a row, and y has {Y.shape[1]} columns")
-        if Y.dtype.kind == "O":
-            distinct, codes = Text.of(Y[:, 0])
-        else:
-            unique, codes = np.unique(Y[:, 0], return_inverse=True)
-            distinct = unique.tolist()
-        labels, known = self.labels.tolist(), dict[str, int]()
-        for keys in map(_key, self.names), map(_key, labels), map(spell, labels):
-            known |= {key: k for k, key in enumerate(keys)}
-        found = [known.get(spell(label), known.get(_key(label), -1)) for label in distinct]
-        if unknown := [spell(label) for label, k in zip(distinct, found, strict=True) if k < 0]:
+        values, codes = _distinct(Y[:, 0])
+        labels, values = list(map(to_str, self.labels.tolist())), list(map(to_str, values))
+        by_label, by_name = CategoryIndex(labels), CategoryIndex(self.names)
+        found = [by_name.find(v) if (k := by_label.find(v)) is None else k for v in values]
+        if unknown := [value for value, k in zip(values, found, strict=True) if k is None]:
             raise ValueError(
-                f"the model does not know the labels {some(unknown)}; it knows {some(map(spell, labels))}"
+                f"the model does not know the labels {preview(unknown)}; it knows {preview(labels)}"
             )
         return np.array(found, np.int32)[codes]
 
-    def for_network(self, truth: NDArray[Any], outputs: int) -> dict[str, Any]:
-        """The result of `truth`, as arguments of `Examples`."""
-        return {"Y" if outputs == 1 else "classes": truth}
+    def for_network(self, y_true: NDArray[Any], outputs: int) -> dict[str, Any]:
+        """The result of `encode`, as arguments of `Examples`."""
+        return {"Y" if outputs == 1 else "classes": y_true}
 
     def values(self, H: NDArray[Any]) -> NDArray[Any]:
         """A probability for each class. Independent outputs are scaled to sum to 1."""
@@ -122,17 +98,19 @@ class Classes:
 
 
 def _as_numbers(
-    y: Any, columns: int, words: Mapping[str, float] | None = None
+    y: Any, names: list[str], words: Mapping[str, float] | None = None
 ) -> NDArray[np.float64]:
-    Y, names = as_columns(y)
-    if Y.shape[1] != columns:
-        raise ValueError(f"the model predicts {columns} columns, and y has {Y.shape[1]}")
-    if words and Y.dtype.kind in "OU":
-        Y = np.vectorize(lambda value: words.get(fold(value), value), [object])(Y)
-    numbers = np.column_stack([as_floats(Y[:, i], name) for i, name in enumerate(names)])
-    if len(gaps := np.argwhere(np.isnan(numbers))):
-        raise CellError("the target is missing (NaN)", int(gaps[0, 0]), names[gaps[0, 1]])
-    return numbers
+    Y, numbers = as_columns(y)[0], []
+    if Y.shape[1] != len(names):
+        raise ValueError(f"the model predicts {len(names)} columns, and y has {Y.shape[1]}")
+    for name, cells in zip(names, map(as_column, Y.T), strict=True):
+        if words and isinstance(cells, Text):
+            cells = Text([str(words.get(normalize(v), v)) for v in cells.values], cells.codes)
+        with in_column(name):
+            numbers.append(Numeric().parse(cells))
+        if (is_missing := np.isnan(numbers[-1])).any():
+            raise CellError("the target is missing (NaN)", int(is_missing.argmax()), name)
+    return np.column_stack(numbers)
 
 
 @dataclass
@@ -143,31 +121,32 @@ class Multilabel:
     answers: NDArray[Any]
 
     @classmethod
-    def of(cls, y: Any) -> Self:
+    def of(cls, Y: NDArray[Any], columns: list[str]) -> "Multilabel | OneHotClasses":
         """From columns of 0 and 1, of booleans, or of yes and no."""
-        Y, columns = as_columns(y)
         target = cls(columns, np.arange(2).astype(Y.dtype))
-        truth = target.truth(y).ravel()
-        if truth.min() < truth.max():
-            target.answers = Y.ravel()[[truth.argmin(), truth.argmax()]]
+        y_true = target.encode(Y)
+        if y_true.any() and not y_true.all():
+            target.answers = Y.ravel()[[y_true.argmin(), y_true.argmax()]]
+        if (y_true.sum(axis=1) == 1).all():
+            return OneHotClasses(np.arange(len(columns)), columns, columns, target.answers)
         return target
 
     def takes(self, outputs: int) -> bool:
         """Whether a network with so many outputs fits."""
         return outputs == len(self.columns)
 
-    def truth(self, y: Any) -> NDArray[np.bool_]:
+    def encode(self, y: Any) -> NDArray[np.bool_]:
         """y as booleans."""
-        Y = _as_numbers(y, len(self.columns), _YES_AND_NO)
+        Y = _as_numbers(y, self.columns, _YES_AND_NO)
         if len(others := np.argwhere((Y != 0) & (Y != 1))):
             row, column = others[0].tolist()
             problem = f"with several label columns each must be 0 or 1, not {Y[row, column]:g}"
             raise CellError(problem, row, self.columns[column])
         return Y == 1
 
-    def for_network(self, truth: NDArray[Any], outputs: int) -> dict[str, Any]:
-        """The result of `truth`, as arguments of `Examples`."""
-        return {"Y": truth}
+    def for_network(self, y_true: NDArray[Any], outputs: int) -> dict[str, Any]:
+        """The result of `encode`, as arguments of `Examples`."""
+        return {"Y": y_true}
 
     def values(self, H: NDArray[Any]) -> NDArray[Any]:
         """A probability for each label."""
@@ -179,6 +158,25 @@ class Multilabel:
 
 
 @dataclass
+class OneHotClasses(Classes):
+    """One class a row, given and predicted as a column for each. `answers` spells no and yes."""
+
+    answers: NDArray[Any] = field(default_factory=lambda: np.arange(2))
+
+    def encode(self, y: Any) -> NDArray[np.int32]:
+        if as_columns(y)[0].shape[1] == 1:
+            return super().encode(y)
+        Y = Multilabel(self.columns, self.answers).encode(y)
+        if (is_other := Y.sum(axis=1) != 1).any():
+            problem = "the model was trained on exactly one label a row"
+            raise CellError(problem, int(is_other.argmax()), self.columns[0])
+        return Y.argmax(axis=1).astype(np.int32)
+
+    def decode(self, H: NDArray[Any]) -> NDArray[Any]:
+        return self.answers[(H.argmax(axis=1)[:, None] == self.labels) * 1]
+
+
+@dataclass
 class Numbers:
     """A number for each column: `centre + scale * output`."""
 
@@ -187,10 +185,9 @@ class Numbers:
     scale: NDArray[np.float64]
 
     @classmethod
-    def of(cls, y: Any, output: str) -> Self:
+    def of(cls, y: Any, columns: list[str], output: str) -> Self:
         """Scaled to suit the loss: robust losses get a scale that wild targets cannot move."""
-        columns = as_columns(y)[1]
-        Y = _as_numbers(y, len(columns))
+        Y = _as_numbers(y, columns)
         centre, scale = Y.mean(axis=0), Y.std(axis=0)
         if output == "poisson":
             centre, scale = 0 * centre, centre
@@ -203,13 +200,13 @@ class Numbers:
         """Whether a network with so many outputs fits."""
         return outputs == len(self.columns) == len(self.centre) == len(self.scale)
 
-    def truth(self, y: Any) -> NDArray[np.float64]:
+    def encode(self, y: Any) -> NDArray[np.float64]:
         """y as a matrix of numbers."""
-        return _as_numbers(y, len(self.columns))
+        return _as_numbers(y, self.columns)
 
-    def for_network(self, truth: NDArray[Any], outputs: int) -> dict[str, Any]:
-        """The result of `truth`, as arguments of `Examples`."""
-        return {"Y": (truth - self.centre) / self.scale}
+    def for_network(self, y_true: NDArray[Any], outputs: int) -> dict[str, Any]:
+        """The result of `encode`, as arguments of `Examples`."""
+        return {"Y": (y_true - self.centre) / self.scale}
 
     def values(self, H: NDArray[Any]) -> NDArray[Any]:
         """The outputs in the targets' units."""

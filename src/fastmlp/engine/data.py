@@ -1,23 +1,17 @@
 """Data, checked and in a form that the kernels can read in place."""
 
 import functools
-import sys
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastmlp.data.table import is_sparse
 from fastmlp.engine.layout import Architecture, Density
 from fastmlp.kernels.batches import Source
 from fastmlp.kernels.sparse import Sparse
 
 NO_SOURCE = Source()
-
-
-def is_sparse(X: Any) -> bool:
-    """Whether X is one of SciPy's sparse matrices, without the cost of importing them."""
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and sparse.issparse(X)
 
 
 def as_numbers(name: str, values: ArrayLike) -> NDArray[Any]:

@@ -11,24 +11,11 @@ from fastmlp.engine.data import Examples, Features, check_features, refuse_non_f
 from fastmlp.engine.layout import WORK_PER_CALL, Architecture, Density
 from fastmlp.kernels.batches import Selection, Source
 from fastmlp.kernels.infer import PREDICTIONS, Query, Reader, run_rows
+from fastmlp.memory import in_blocks
 
 _ROOM = 96  # rows in a workspace: whole tiles of every height
 _WORK_PER_THREAD = 400_000  # counted as in `Architecture.row_cost`
-_BLOCK_BYTES = 2**24
 _NO_LOSSES = np.empty(0)
-
-
-def in_blocks(rows: int, row_bytes: int, function: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
-    """Join the results for slices of the rows, so that the memory in between stays small."""
-    step = max(1, _BLOCK_BYTES // row_bytes)
-    first = function(slice(0, min(step, rows)))
-    if rows <= step:
-        return first
-    out = np.empty((rows, *first.shape[1:]), first.dtype)
-    out[:step] = first
-    for top in range(step, rows, step):
-        out[top : top + step] = function(slice(top, min(top + step, rows)))
-    return out
 
 
 class Predictor:

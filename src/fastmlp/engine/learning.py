@@ -16,11 +16,12 @@ from fastmlp.kernels.batches import Selection
 from fastmlp.kernels.learn import Learner, Lesson, run_batches
 from fastmlp.kernels.updates import RULES, Optimiser
 from fastmlp.kernels.workspace import Workspace
+from fastmlp.memory import check_fits
 
 
 def optimiser(parameters: NDArray[Any], rule: str, **settings: float) -> Optimiser:
     """An update rule at its start, for parameters that `memory.zeros` allocated."""
-    memory.check_fits(f"Training {len(parameters):,} parameters", 4 * parameters.nbytes)
+    check_fits(f"Training {len(parameters):,} parameters", 4 * parameters.nbytes)
     return Optimiser(
         rule=RULES.index(rule),
         parameters=parameters,

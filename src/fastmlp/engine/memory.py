@@ -1,6 +1,5 @@
 """Arrays as the kernels need them: aligned, and safe to read a little past the end."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -33,19 +32,3 @@ def matrix(rows: int, columns: int, dtype: DTypeLike, ones: bool = False) -> NDA
     if ones:
         result[:, 0] = 1
     return result
-
-
-@functools.cache
-def _installed() -> int:
-    import psutil
-
-    return psutil.virtual_memory().total
-
-
-def check_fits(what: str, size: int) -> None:
-    """Refuse, before anything is allocated, a job that needs more bytes than the machine has."""
-    if size > 2**28 and size > _installed():
-        raise ValueError(
-            f"{what} would need about {size / 1e9:,.1f} GB of memory, "
-            f"and this machine has {_installed() / 1e9:,.1f} GB"
-        )

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp import metrics
-from fastmlp.encoding.encoders import TableEncoder, encode
-from fastmlp.encoding.table import Table
+from fastmlp.data.table import as_table
+from fastmlp.encoding.encoders import TableEncoder
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.evaluation import Evaluation
 from fastmlp.model import Model
@@ -50,18 +50,18 @@ def permutation_importance(model: Any, X: Any, y: Any, seed: int = 0) -> dict[st
     Many rows are sampled, so that it takes about a second.
     """
     model = getattr(model, "model_", model)
-    encoder, table, random = model.encoder, Table(X), np.random.default_rng(seed)
+    encoder, table, random = model.encoder, as_table(X), np.random.default_rng(seed)
     if isinstance(encoder, TableEncoder):
         positions, widths = [p.position for p in encoder.parts], [p.width for p in encoder.parts]
     else:
-        positions, widths = encoder.used or list(range(encoder.columns)), [1] * encoder.width
+        positions, widths = model.schema.features, [1] * encoder.width
     row_cost = len(model.networks) * model.networks[0].architecture.row_cost
     count = int(np.clip(_WORK / row_cost / len(widths), 50, 5000))
     rows = np.sort(random.permutation(table.rows)[:count])
     repeats = int(np.clip(count // len(rows), 1, 5))
-    inputs = encode(encoder, Table(table.take(rows)), warn=False)
+    inputs = model.inputs(table.take(rows), warn=False)
     inputs = np.tile(inputs.toarray() if hasattr(inputs, "toarray") else inputs, (repeats, 1))
-    truth = np.concatenate([model.target.truth(y)[rows]] * repeats)
+    truth = np.concatenate([model.target.encode(y)[rows]] * repeats)
     metric = metrics.rmse if isinstance(model.target, Numbers) else metrics.log_loss
 
     def loss() -> float:
@@ -73,7 +73,8 @@ def permutation_importance(model: Any, X: Any, y: Any, seed: int = 0) -> dict[st
         columns = inputs[:, stop - width : stop]
         original = columns.copy()
         columns[:] = random.permutation(original)
-        found[encoder.names[position] if encoder.names else f"column {position}"] = loss() - base
+        name = model.schema.name(position)
+        found[name if isinstance(name, str) else f"column {name}"] = loss() - base
         columns[:] = original
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from fastmlp import workflow
-from fastmlp.encoding.table import Table, spell
+from fastmlp.data.dataset import Dataset
+from fastmlp.data.table import is_sparse
+from fastmlp.data.text import to_str
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.evaluation import Evaluation
 from fastmlp.files import PathLike, check_output
-from fastmlp.formats.dataset import Dataset
 from fastmlp.model import Model
 from fastmlp.report import analysis, charts, pictures
 from fastmlp.report.analysis import show_score
@@ -35,12 +36,16 @@ def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str
     training, unseen, constant, result = stored.get("training"), stored.get("held_out"), None, None
     where = "the rows that training held out" if unseen else "its training rows"
     if data is not None:
+        name = data.path.name if data.path else "the data"
         known = workflow.training_split(model, data)
-        if known is None:
-            where = f"the {data.rows:,} rows of {data.path.name}"
+        if data.is_large and not (known and len(known[1])):
+            rows, data = data.rows, data.with_sample(0).sample()
+            where = f"a sample of {data.rows:,} of the {rows:,} rows of {name}"
+        elif known is None:
+            where = f"the {data.rows:,} rows of {name}"
         elif len(known[1]):
-            data = data.take(known[1])
-            where = f"the {data.rows:,} rows of {data.path.name} that training held out"
+            data = data.take(known[1]).load()
+            where = f"the {data.rows:,} rows of {name} that training held out"
         result = workflow.score(model, data)
         constant = analysis.baseline(result).scores
         unseen = result.scores if known is None or len(known[1]) else None
@@ -161,7 +166,7 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
     if not len(worst):
         return Section("Worst mistakes", ["There are none."])
     if model.picture and isinstance(target, Classes):
-        plot = pictures.plot_mistakes(model, data.X, data.y)
+        plot = pictures.plot_mistakes(model, data.table, data.y)
         return Section(
             "Worst mistakes", plots=[(plot, "True class → prediction, and how sure it was.")]
         )
@@ -179,8 +184,10 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
             name for name, value in zip(target.columns, values, strict=True) if value > 0.5
         )
 
-    table = Table(data.X[worst])
-    features = {table.label(at): table.column(at).tolist() for at in range(min(table.width, 12))}
+    X = data.table.take(worst).data[:, :12]
+    X = X.toarray() if is_sparse(X) else X
+    columns = X.T.tolist() if isinstance(X, np.ndarray) else [column.to_list() for column in X]
+    features = {data.schema.name(at): column for at, column in enumerate(columns)}
     rows = [
         [
             data.lines[row],
@@ -204,14 +211,14 @@ def _cell(value: Any) -> str:
         if value is None or value != value
         else f"{value:.6g}"
         if isinstance(value, float)
-        else spell(value)
+        else to_str(value)
     )
 
 
 def _importance(model: Model, data: Dataset) -> list[Section]:
-    if model.picture or model.encoder.columns > _MOST_PERMUTED:
+    if model.picture or model.schema.width > _MOST_PERMUTED:
         return []
-    found = analysis.permutation_importance(model, data.X, data.y)
+    found = analysis.permutation_importance(model, data.table, data.y)
     text = (
         "Each column is shuffled in turn. Columns that repeat each other can each look unimportant."
     )

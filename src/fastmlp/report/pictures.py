@@ -10,9 +10,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike, NDArray
 
-from fastmlp.encoding.encoders import encode
-from fastmlp.encoding.pictures import Picture
-from fastmlp.encoding.table import Table
+from fastmlp.data.images import ImageShape
+from fastmlp.data.table import as_table
 from fastmlp.encoding.targets import Classes
 from fastmlp.model import Model
 from fastmlp.network import Network
@@ -39,7 +38,7 @@ def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
     """The wrongly read pictures that the model was surest of, each captioned true → predicted."""
     if model.picture is None or not isinstance(model.target, Classes):
         raise ValueError("the model is not a classifier of pictures")
-    P, truth = model.predict_proba(X), model.target.truth(y)
+    P, truth = model.predict_proba(X), model.target.encode(y)
     wrong = np.flatnonzero(P.argmax(axis=1) != truth)
     worst = wrong[np.argsort(-P[wrong].max(axis=1), kind="stable")[:most]]
     if not len(worst):
@@ -49,7 +48,7 @@ def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
     names = [plain(name, 11) for name in model.target.names]
     gap = " " if max(map(len, names)) <= 3 else "\n"
     captions = [f"{names[truth[i]]}{gap}→ {names[P[i].argmax()]}\n{P[i].max():.0%}" for i in worst]
-    images = model.picture.upright(encode(model.encoder, Table(Table(X).take(worst)), warn=False))
+    images = model.picture.upright(model.inputs(as_table(X).take(worst), warn=False))
     return _mosaic(images, "gray_r", min(8, len(worst)), captions)
 
 
@@ -77,11 +76,11 @@ def plot_hidden_units(
     return _mosaic(picture.upright(units), "RdBu_r", limits=(-1, 1))
 
 
-def _layout(pixels: int, shape: tuple[int, int] | None, order: str) -> Picture:
+def _layout(pixels: int, shape: tuple[int, int] | None, order: str) -> ImageShape:
     side = math.isqrt(pixels)
     if shape is None and side * side != pixels:
         raise ValueError(f"{pixels} pixels are not a square; give the pictures' shape")
-    return Picture(*(shape or (side, side)), order)
+    return ImageShape(*(shape or (side, side)), order)
 
 
 def _mosaic(

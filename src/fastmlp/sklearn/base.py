@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastmlp.engine.data import Examples, check_finite, is_sparse
+from fastmlp.data.table import is_sparse
+from fastmlp.engine.data import Examples, check_finite
 from fastmlp.errors import DivergenceError
 from fastmlp.kernels.infer import PREDICTIONS
 from fastmlp.locking import lock_of

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import entr, kl_div
 from sklearn.base import is_classifier
 
-from fastmlp.engine.data import Examples, is_sparse
+from fastmlp.data.table import is_sparse
+from fastmlp.engine.data import Examples
 from fastmlp.errors import PoorFitWarning
 from fastmlp.network import Network
 

@@ -9,7 +9,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from fastmlp.engine.data import as_numbers, is_sparse
+from fastmlp.data.table import is_sparse
+from fastmlp.engine.data import as_numbers
 from fastmlp.sklearn.base import BaseMLP
 
 

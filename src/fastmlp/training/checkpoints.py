@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from fastmlp import modelfile
-from fastmlp.encoding.table import Table
-from fastmlp.engine.data import is_sparse
+from fastmlp.data.table import as_table, is_sparse
+from fastmlp.exports import modelfile
 from fastmlp.files import PathLike, check_output
 
 
@@ -26,8 +25,9 @@ def digest(*things: Any) -> str:
     hasher = xxhash.xxh3_128()
     for thing in things:
         if hasattr(thing, "columns"):
-            table = Table(thing)
-            thing = digest(table.names, *map(table.column, range(table.width)))
+            thing = digest(
+                as_table(thing).names, *(thing[name].to_numpy() for name in thing.columns)
+            )
         elif is_sparse(thing):
             thing = digest(thing.data, thing.indices, thing.indptr)
         if isinstance(thing, np.ndarray) and thing.dtype.kind in "buif":

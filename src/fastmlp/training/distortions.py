@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmlp.encoding.pictures import Picture
+from fastmlp.data.images import ImageShape
 from fastmlp.engine import memory, threads
 from fastmlp.errors import check_range
 from fastmlp.kernels.crew import Seat
@@ -47,7 +47,7 @@ def _fields(height: int, width: int) -> NDArray[np.float32]:
 class Distorter:
     """Distorts rows of bytes that are pictures of one layout."""
 
-    def __init__(self, picture: Picture, strength: float) -> None:
+    def __init__(self, picture: ImageShape, strength: float) -> None:
         check_range("the strength of distortion", strength, 0, 4)
         # Distortions treat both axes alike, so the order of pixels only swaps the sides.
         height, width = (picture.height, picture.width)[:: 1 if picture.order == "C" else -1]
@@ -89,7 +89,7 @@ def distort(images: ArrayLike, strength: float = 1.0, seed: int = 0) -> NDArray[
     if stack.ndim != 3 or not len(stack):
         raise ValueError(f"images must have the shape (count, height, width), not {stack.shape}")
     pixels, low, unit = _as_bytes(stack.reshape(len(stack), -1))
-    out = Distorter(Picture(*stack.shape[1:]), strength)(
+    out = Distorter(ImageShape(*stack.shape[1:]), strength)(
         pixels, np.arange(len(stack)), seed
     ).reshape(stack.shape)
     return out if stack.dtype == np.uint8 else low + unit * out
@@ -98,7 +98,7 @@ def distort(images: ArrayLike, strength: float = 1.0, seed: int = 0) -> NDArray[
 class Augmenter:
     """Turns an epoch's blocks into smaller ones of distorted pictures, in whole batches."""
 
-    def __init__(self, picture: Picture, strength: float, batch_size: int) -> None:
+    def __init__(self, picture: ImageShape, strength: float, batch_size: int) -> None:
         self._distorter = Distorter(picture, strength)
         self._step = batch_size * max(
             1, _BLOCK_BYTES // (picture.height * picture.width * batch_size)

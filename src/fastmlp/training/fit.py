@@ -2,154 +2,132 @@
 
 import contextlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.data.dataset import Dataset
+from fastmlp.data.images import ImageShape, find_image_shape
+from fastmlp.data.schema import Schema
+from fastmlp.data.splits import folds, strata_of
+from fastmlp.data.table import Table, is_sparse
 from fastmlp.encoding.encoders import Encoder, TableEncoder
-from fastmlp.encoding.pictures import Picture, looks_like_pixels
+from fastmlp.encoding.fitting import fit_encoder
 from fastmlp.encoding.steps import add_steps
-from fastmlp.encoding.survey import learn_encoder, linear_encoder
-from fastmlp.encoding.table import Table
-from fastmlp.encoding.targets import Classes, Multilabel, Numbers, Target, as_columns
-from fastmlp.engine import memory
-from fastmlp.engine.data import check_weights, is_sparse
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses, Target
+from fastmlp.engine.data import check_weights
 from fastmlp.errors import check_choice
+from fastmlp.memory import check_fits
 from fastmlp.model import Model
 from fastmlp.network import Network
 from fastmlp.training import auto
-from fastmlp.training.bulk import Bulk, Store, is_large, sample_of
 from fastmlp.training.checkpoints import Checkpoints, digest
 from fastmlp.training.history import Watcher
 from fastmlp.training.members import Course, train_networks
 from fastmlp.training.recipe import LOSSES, Recipe
-from fastmlp.training.split import folds, groups_of
+from fastmlp.training.store import Store
 from fastmlp.training.validation import find_metric
 from fastmlp.training.weighting import class_weights, row_weights
 
 _OUTPUTS = {
     Classes: ("softmax", "sigmoid", "linear"),
+    OneHotClasses: ("softmax", "sigmoid", "linear"),
     Multilabel: ("sigmoid", "linear"),
     Numbers: tuple(LOSSES.values()),
 }
 
 
 def fit(
-    X: Any,
-    y: Any,
-    task: str,
+    data: Dataset,
     recipe: str | Recipe = "auto",
     settings: Mapping[str, Any] | None = None,
     *,
-    weights: Any = None,
     class_weight: Any = None,
     validation: tuple[Any, Any] | None = None,
     seed: int = 0,
-    picture: Picture | None = None,
-    columns: list[str] | None = None,
     label_names: Mapping[str, str] | None = None,
-    bulk: Bulk | None = None,
     on_start: Callable[[Model], None] | None = None,
     callback: Watcher | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Model:
-    """Learn an encoding of X and y, choose a recipe, and train its networks.
+    """Fit an encoding of the rows and their labels, choose a recipe, and train its networks.
 
     Args:
-        task: "classify" or "regress".
         recipe: "auto", "classic" or a `Recipe`. `settings` override some of its fields.
-        validation: X and y to choose the best epoch on, in place of a share of the rows.
-        columns: The targets' names.
-        bulk: All the rows, if X and y are only a sample of them.
+        validation: X and y to choose the best epoch on, in place of a fraction of the rows.
         on_start: Called with the model before it is trained.
         callback: Called with a network's history after each of its epochs. True stops them all.
     """
-    if picture is None and getattr(X, "ndim", 2) == 3:
-        picture = Picture(*X.shape[1:])
-    X, y, weights, bulk = _rows_to_use(X, y, weights, bulk, seed)
-    table, settings = Table(X), {k: v for k, v in (settings or {}).items() if v is not None}
+    settings = {name: value for name, value in (settings or {}).items() if value is not None}
     if validation is not None:
         settings = {"keep_best": True, **settings}
-    target = _learn_target(
-        y, task, settings.get("output") or getattr(recipe, "output", None), label_names
-    )
-    truth, target.columns = target.truth(y), columns or target.columns
-    if settings.get("augment", getattr(recipe, "augment", 0)):
-        picture = _picture_to_distort(table, picture)
-    rows = bulk.rows if bulk else table.rows
-    encoder, chosen = _prepare(table, target, truth, recipe, settings, picture, rows)
-    model = _untrained(encoder, target, chosen, seed, picture)
-    if on_start:
-        on_start(model)
-
-    by_class = class_weights(class_weight, target, truth, weights)
-    weigh = row_weights(weights, by_class, truth)
-    course = Course(
-        chosen,
-        target,
-        model.picture,
-        model.examples(X, truth, weigh(weights, truth), warn=False),
-        truth,
-    )
-    if validation is not None:
-        given: Any = target.truth(validation[1])
-        course.validation = (
-            model.examples(validation[0], given, None if by_class is None else by_class[given]),
-            given,
+    data = _rows_to_use(data)
+    with data.error_context():
+        target = _fit_target(
+            data, settings.get("output") or getattr(recipe, "output", None), label_names
         )
-    if bulk:
-        course.store = Store(bulk, model, weigh, is_hashed=checkpoints is not None)
-    share = chosen.validation_fraction if validation is None else 0
-    splits = folds(
-        groups_of(truth), min(share * rows / table.rows, max(share, 0.2)), chosen.ensemble, seed
-    )
+        y_true: Any = target.encode(data.y)
+    data = data.with_sample(seed)
+    sample, sampled = data.sample(), data.sampled_rows
+    with sample.error_context():
+        X, picture = data.schema.transform(sample.table, warn=False), data.picture
+        if settings.get("augment", getattr(recipe, "augment", 0)):
+            picture = _picture_to_distort(X, data.schema, picture)
+        schema, encoder, chosen = _prepare(
+            X, data, target, y_true[sampled], recipe, settings, picture
+        )
+        model = _untrained(schema, encoder, target, chosen, seed, picture)
+        if on_start:
+            on_start(model)
+        by_class = class_weights(class_weight, target, y_true, data.weights)
+        weights = row_weights(data.weights, by_class, y_true)
+        examples = model.examples(
+            encoder.transform(X), y_true[sampled], None if weights is None else weights[sampled]
+        )
+
+    course = Course(chosen, target, model.picture, examples, y_true[sampled], sampled_rows=sampled)
+    if validation is not None:
+        given: Any = target.encode(validation[1])
+        own_weights = None if by_class is None else by_class[given]
+        course.validation = model.examples(model.inputs(validation[0]), given, own_weights), given
+    if data.is_large:
+        course.store = Store(data, model, y_true, weights, is_hashed=checkpoints is not None)
+    fraction = chosen.validation_fraction if validation is None else 0
+    fraction = min(fraction * data.rows / sample.rows, max(fraction, 0.2))
+    splits = folds(strata_of(course.truth), fraction, chosen.ensemble, seed)
 
     watching: Any = contextlib.nullcontext()
     if checkpoints:
-        examples, others = course.examples, course.validation or ()
-        data = digest(
-            examples.X,
-            encoder.scaling,
-            truth,
-            examples.weights,
-            course.store and course.store.digest,
-            *others[1:],
+        stored, others = course.store and course.store.digest, (course.validation or ())[1:]
+        content = digest(
+            examples.X, encoder.scaling, course.truth, examples.weights, stored, *others
         )
-        watching = checkpoints.watching({"seed": seed, **model.training["recipe"], "data": data})
+        watching = checkpoints.watching({"seed": seed, **model.training["recipe"], "data": content})
     with watching:
         train_networks(model, course, splits, seed, callback, checkpoints)
     return model
 
 
-def _rows_to_use(
-    X: Any, y: Any, weights: Any, bulk: Bulk | None, seed: int
-) -> tuple[Any, Any, Any, Bulk | None]:
-    """The rows to learn the encoding from: a sample of large data, and none that weigh nothing."""
-    table, (Y, _) = Table(X), as_columns(y)
-    if table.rows < 2:
-        raise ValueError(f"training needs two or more rows; X has {table.rows} sample(s)")
-    if len(Y) != table.rows:
-        raise ValueError(f"X has {table.rows:,} rows, and y has {len(Y):,}")
-    weights = None if weights is None else check_weights(weights, table.rows)
-    if bulk is None and is_large(X, table):
-        sample, bulk = sample_of(X, y, weights, seed)
-        return sample.X, sample.y, sample.weights, bulk
-    if weights is None or weights.all():
-        return X, y, weights, bulk
-    kept = np.flatnonzero(weights)
-    return table.take(kept), Y[kept], weights[kept], bulk
+def _rows_to_use(data: Dataset) -> Dataset:
+    """Those that have any weight."""
+    if data.rows < 2:
+        raise ValueError(f"training needs two or more rows; X has {data.rows} sample(s)")
+    if data.weights is None:
+        return data
+    data = replace(data, weights=check_weights(data.weights, data.rows))
+    return data if data.weights.all() else data.take(np.flatnonzero(data.weights))
 
 
-def _learn_target(y: Any, task: str, output: str | None, names: Mapping[str, str] | None) -> Target:
-    check_choice("task", task, ("classify", "regress"))
-    if task == "regress":
-        return Numbers.of(y, output or "linear")
-    if as_columns(y)[0].shape[1] > 1:
-        return Multilabel.of(y)
-    target = Classes.of(y, names)
+def _fit_target(data: Dataset, output: str | None, names: Mapping[str, str] | None) -> Target:
+    check_choice("task", data.task, ("classify", "regress"))
+    if data.task == "regress":
+        return Numbers.of(data.y, data.targets, output or "linear")
+    if data.y.ndim > 1:
+        return Multilabel.of(data.y, data.targets)
+    target = Classes.of(data.y, names, data.targets[0])
     if len(target.labels) < 2:
         raise ValueError(
             f"the labels hold only one class, {target.names[0]!r}; there is nothing to tell apart"
@@ -157,53 +135,56 @@ def _learn_target(y: Any, task: str, output: str | None, names: Mapping[str, str
     return target
 
 
-def _picture_to_distort(table: Table, picture: Picture | None) -> Picture:
-    X = table.matrix()
-    if X is not None and not is_sparse(X):
-        if picture:
-            return picture
-        if (square := Picture.square(table.width)) and looks_like_pixels(X[:: 1 + len(X) // 200]):
-            return square
+def _picture_to_distort(X: Any, schema: Schema, picture: ImageShape | None) -> ImageShape:
+    if (
+        schema.is_numeric
+        and not is_sparse(X)
+        and (picture := picture or find_image_shape(Table(X)))
+    ):
+        return picture
     raise ValueError(
-        "distortions need pictures: give an array of (count, height, width), or --picture HxW"
+        "distortions need images: give an array of (count, height, width), or --picture HxW"
     )
 
 
 def _prepare(
-    table: Table,
+    X: Any,
+    data: Dataset,
     target: Target,
-    truth: NDArray[Any],
+    y_true: NDArray[Any],
     start: str | Recipe,
     settings: Mapping[str, Any],
-    picture: Picture | None,
-    rows: int,
-) -> tuple[Encoder, Recipe]:
-    """The encoder, learned from a table, and the recipe for so many rows like it."""
+    picture: ImageShape | None,
+) -> tuple[Schema, Encoder, Recipe]:
+    """The model's schema and encoder, fitted on the matrix X, and the recipe for all the rows."""
     if not isinstance(start, Recipe):
         check_choice("recipe", start, ("auto", "classic"))
-    encoder: Encoder
+    is_image = picture is not None
     if start == "auto":
-        encoder = learn_encoder(table, settings.get("bins", auto.BINS), picture is not None)
-        recipe = auto.choose(encoder, target, rows, settings)
+        schema, encoder = fit_encoder(X, data.schema, settings.get("bins", auto.BINS), is_image)
+        recipe = auto.choose(encoder, target, data.rows, settings)
     else:
         classic = Recipe(output="linear" if isinstance(target, Numbers) else "sigmoid")
         recipe = (start if isinstance(start, Recipe) else classic).but(settings)
-        linear = linear_encoder(table) if start == "classic" and not recipe.bins else None
-        encoder = linear or learn_encoder(table, recipe.bins, picture is not None)
+        is_classic = start == "classic" and not recipe.bins
+        schema, encoder = fit_encoder(X, data.schema, recipe.bins, is_image, is_classic)
     check_choice("output", recipe.output, _OUTPUTS[type(target)])
     find_metric(recipe.metric, target)
     if isinstance(encoder, TableEncoder):
         if recipe.augment:
-            raise ValueError(
-                "distortions need pictures whose pixels are finite and share one scale"
-            )
+            raise ValueError("distortions need images whose pixels are finite and share one scale")
         if recipe.steps:
-            add_steps(encoder, table, truth, recipe.steps)
-    return encoder, recipe
+            add_steps(encoder, X, y_true, recipe.steps)
+    return schema, encoder, recipe
 
 
 def _untrained(
-    encoder: Encoder, target: Target, recipe: Recipe, seed: int, picture: Picture | None
+    schema: Schema,
+    encoder: Encoder,
+    target: Target,
+    recipe: Recipe,
+    seed: int,
+    picture: ImageShape | None,
 ) -> Model:
     """A model whose networks have their start values."""
     sizes = [
@@ -213,7 +194,7 @@ def _untrained(
     ]
     count = sum((1 + inputs) * outputs for inputs, outputs in pairwise(sizes))
     copies = recipe.ensemble + (30 if recipe.solver == "lbfgs" else 5)
-    memory.check_fits(
+    check_fits(
         f"Training {count:,} parameters in layers of {sizes}",
         copies * count * np.dtype(recipe.dtype).itemsize,
     )
@@ -233,4 +214,6 @@ def _untrained(
         and picture.height * picture.width == encoder.width
         and not isinstance(encoder, TableEncoder)
     )
-    return Model(encoder, networks, target, picture if fits else None, {"recipe": asdict(recipe)})
+    return Model(
+        schema, encoder, networks, target, picture if fits else None, {"recipe": asdict(recipe)}
+    )

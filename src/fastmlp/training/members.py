@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.encoding.pictures import Picture
+from fastmlp.data.images import ImageShape
+from fastmlp.data.splits import Split
 from fastmlp.encoding.targets import Numbers, Target
 from fastmlp.engine.data import Examples
 from fastmlp.model import Model
 from fastmlp.network import Network
 from fastmlp.training import parallel
-from fastmlp.training.bulk import Store
 from fastmlp.training.checkpoints import Checkpoints, Interrupted
 from fastmlp.training.history import History, Watcher
 from fastmlp.training.recipe import Recipe
 from fastmlp.training.solve import Session
-from fastmlp.training.split import Split
+from fastmlp.training.store import Store
 from fastmlp.training.supply import InMemory
 from fastmlp.training.validation import Validator
 
@@ -31,16 +31,18 @@ class Course:
 
     Attributes:
         examples: All the rows, or if there is a `store`, a sample of them.
+        sampled_rows: Where the sample's rows are among the store's.
         validation: The user's own validation rows and their truth, if any.
     """
 
     recipe: Recipe
     target: Target
-    picture: Picture | None
+    picture: ImageShape | None
     examples: Examples
     truth: NDArray[Any]
     validation: tuple[Examples, NDArray[Any]] | None = None
     store: Store | None = None
+    sampled_rows: Any = None
 
 
 def train_networks(
@@ -105,7 +107,11 @@ def _train_one(
 ) -> dict[str, Any]:
     """The finished network's state, or nothing if it was interrupted."""
     (rows, aside), target, given = split, course.target, course.validation
-    supply = course.store.supply(aside) if course.store else InMemory(course.examples, rows)
+    supply = (
+        course.store.supply(course.sampled_rows[aside])
+        if course.store
+        else InMemory(course.examples, rows)
+    )
     if isinstance(target, Numbers) and net.output in ("absolute", "huber", "quantile"):
         # A lucky guess at one wild target would outweigh all the other rows in choosing an epoch.
         aside = aside[(abs(course.truth[aside] - target.centre) < 10 * target.scale).all(axis=1)]

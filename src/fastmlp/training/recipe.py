@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmlp.errors import check_choice, check_positive, check_range, some
+from fastmlp.errors import check_choice, check_positive, check_range, preview
 from fastmlp.training.schedules import SCHEDULES
 
 FULL_BATCH = ("lbfgs", "cg", "tnc")
@@ -100,7 +100,7 @@ class Recipe:
     def but(self, settings: Mapping[str, Any]) -> Self:
         """This recipe with some settings changed. None leaves a setting as it is."""
         if unknown := set(settings) - {field.name for field in fields(self)}:
-            raise ValueError(f"a recipe has no setting {some(sorted(unknown))}")
+            raise ValueError(f"a recipe has no setting {preview(sorted(unknown))}")
         return replace(
             self, **{name: value for name, value in settings.items() if value is not None}
         )

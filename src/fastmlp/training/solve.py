@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmlp.encoding.pictures import Picture
+from fastmlp.data.images import ImageShape
 from fastmlp.engine.data import Examples
 from fastmlp.engine.learning import Manner
 from fastmlp.engine.threads import use_threads
@@ -81,7 +81,7 @@ class Session:
         net: Network,
         supply: Supply,
         seed: int,
-        picture: Picture | None = None,
+        picture: ImageShape | None = None,
     ) -> None:
         self._recipe, self._net, self._supply, self._seed, self._picture = (
             recipe,

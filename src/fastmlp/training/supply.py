@@ -1,10 +1,9 @@
 """Where a network's training rows come from: memory, or a block at a time from a larger store."""
 
 import math
-import mmap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,13 +108,3 @@ class InBlocks:
         raise ValueError(
             "data this large is trained in blocks, which needs the solver adam, sgd or rmsprop"
         )
-
-
-def release(*arrays: Any) -> None:
-    """Let go of mapped files' pages. They stay in the system's cache, but not on this process's account."""
-    for array in arrays:
-        while isinstance(array, np.ndarray) and not isinstance(array.base, mmap.mmap):
-            array = array.base
-        # A copy-on-write map would lose its owner's edits.
-        if isinstance(array, np.memmap) and array.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
-            array.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]

@@ -1,6 +1,6 @@
 """Weights of classes and rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,25 +21,18 @@ def class_weights(
     if isinstance(given, Mapping):
         result = np.ones(len(target.labels))
         for k, weight in zip(
-            target.truth(np.array(list(given), object)), given.values(), strict=True
+            target.encode(np.array(list(given), object)), given.values(), strict=True
         ):
             check_range("a class's weight", weight, 0)
             result[k] = weight
         return result
     if given != "balanced":
         raise ValueError(f"class_weight must be 'balanced' or a dict; got {given!r}")
-    return 1 / np.bincount(truth, weights)
+    return 1 / np.bincount(truth, weights, len(target.labels)).clip(1e-300)
 
 
-def row_weights(weights: Any, by_class: Any, truth: NDArray[Any]) -> Callable[[Any, Any], Any]:
-    """A function from any rows' weights and truth to their whole weight, whose mean on these is 1."""
-
-    def product(weights: Any, truth: NDArray[Any]) -> Any:
-        return (
-            weights if by_class is None else by_class[truth] * (1 if weights is None else weights)
-        )
-
-    if weights is None and by_class is None:
-        return product
-    mean = product(weights, truth).mean() or 1
-    return lambda weights, truth: product(weights, truth) / mean
+def row_weights(weights: Any, by_class: Any, y_true: NDArray[Any]) -> Any:
+    """Each row's own weight times its class's, scaled to a mean of 1. None if there are neither."""
+    if by_class is not None:
+        weights = by_class[y_true] * (1 if weights is None else weights)
+    return None if weights is None else weights / (weights.mean() or 1)

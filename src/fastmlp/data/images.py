@@ -1,4 +1,4 @@
-"""How a row of numbers is laid out as a picture."""
+"""How a row of numbers is laid out as an image."""
 
 import math
 from dataclasses import dataclass
@@ -7,14 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastmlp.data.table import Table, is_sparse
 from fastmlp.errors import check_choice
 
 _SMALLEST_SIDE = 8  # smaller square numbers of columns are more often tables
 
 
 @dataclass(frozen=True)
-class Picture:
-    """A picture's shape, and whether a row lists its pixels by rows ("C") or by columns ("F")."""
+class ImageShape:
+    """An image's shape, and whether a row lists its pixels by rows ("C") or by columns ("F")."""
 
     height: int
     width: int
@@ -23,18 +24,18 @@ class Picture:
     def __post_init__(self) -> None:
         check_choice("the pixel order", self.order, "CF")
         if min(self.height, self.width) < 1:
-            raise ValueError(f"a picture cannot be {self.height}x{self.width}")
+            raise ValueError(f"an image cannot be {self.height}x{self.width}")
 
     @classmethod
     def square(cls, pixels: int, order: str = "C") -> Self | None:
-        """The square picture with this many pixels, if there is a plausible one."""
+        """The square image with this many pixels, if there is a plausible one."""
         side = math.isqrt(pixels)
         return cls(side, side, order) if side * side == pixels and side >= _SMALLEST_SIDE else None
 
     def check(self, columns: int) -> Self:
-        """This layout, or an error if rows of this length are not such pictures."""
+        """This layout, or an error if rows of this length are not such images."""
         if columns != self.height * self.width:
-            raise ValueError(f"{columns} columns cannot be a picture of {self.height}x{self.width}")
+            raise ValueError(f"{columns} columns cannot be an image of {self.height}x{self.width}")
         return self
 
     def upright(self, rows: ArrayLike) -> NDArray[Any]:
@@ -51,7 +52,14 @@ class Picture:
         return images.reshape(len(images), self.height * self.width)
 
 
-def looks_like_pixels(X: NDArray[Any]) -> bool:
+def find_image_shape(table: Table, order: str = "C") -> ImageShape | None:
+    """The square images that a table's rows are, if they look like images."""
+    square = None if is_sparse(table.data) else ImageShape.square(table.width, order)
+    X = table.take(slice(None, None, 1 + table.rows // 200)).matrix() if square else None
+    return square if X is not None and _looks_like_pixels(X) else None
+
+
+def _looks_like_pixels(X: NDArray[Any]) -> bool:
     """Whether most columns span much the same range, and neighbours move together."""
     X = X.astype(np.float64)
     ranges = np.ptp(X, axis=0)

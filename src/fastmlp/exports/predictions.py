@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from fastmlp.encoding.table import Text, spell
+from fastmlp.data.dataset import Dataset
+from fastmlp.data.text import factorize, to_str
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.files import PathLike, atomic_write, check_output
-from fastmlp.formats.dataset import Dataset
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from fastmlp.formats.stream import Stream
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -29,21 +27,20 @@ def predict_table(model: Any, data: Dataset, probabilities: bool = False) -> "pl
     target = model.target
     if probabilities and isinstance(target, Numbers):
         raise ValueError("a regression model gives no probabilities")
-    with data.blamed():
-        values = model.values(data.X) if probabilities else None
-        predicted = model.predict(data.X) if values is None else target.decode(values)
+    with data.error_context():
+        values = model.values(data.table) if probabilities else None
+        predicted = model.predict(data.table) if values is None else target.decode(values)
     names = (
         ["prediction"]
         if len(target.columns) == 1
         else [f"prediction_{name}" for name in target.columns]
     )
-    columns = {} if data.ids is None else {data.id_name: _spelled(data.ids)}
+    id_name = data.id_name + "_id" * data.id_name.startswith(("prediction", "probability_"))
+    columns = {} if data.ids is None else {id_name: _spelled(data.ids)}
     for name, column in zip(names, predicted.reshape(data.rows, -1).T, strict=True):
         columns[name] = column if isinstance(target, Numbers) else _spelled(column)
     if values is not None:
-        labels = (
-            map(spell, target.labels.tolist()) if isinstance(target, Classes) else target.columns
-        )
+        labels = map(to_str, target.labels.tolist()) if type(target) is Classes else target.columns
         columns |= {
             f"probability_{label}": p
             for label, p in zip(labels, values.T.astype(np.float32), strict=True)
@@ -54,16 +51,17 @@ def predict_table(model: Any, data: Dataset, probabilities: bool = False) -> "pl
 def _spelled(values: Any) -> Any:
     import polars as pl
 
-    if values.dtype.kind in "iu":
+    if isinstance(values, pl.Series) and not values.dtype.is_float():
+        return values if values.dtype.is_integer() else values.cast(pl.String)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         return values
-    text = Text.of(values)
-    return pl.Series(
-        [None if v is None else spell(v) for v in text.distinct], dtype=pl.String
-    ).gather(text.codes)
+    distinct, codes = factorize(np.asarray(values).tolist())
+    spelled = [None if value is None or value != value else to_str(value) for value in distinct]
+    return pl.Series(spelled, dtype=pl.String).gather(codes)
 
 
 def write_predictions(
-    model: Any, data: "Dataset | Stream", to: PathLike | BinaryIO, probabilities: bool = False
+    model: Any, data: Dataset, to: PathLike | BinaryIO, probabilities: bool = False
 ) -> None:
     """Write `predict_table` as CSV, to a path or an open binary file, a block of rows at a time."""
     with contextlib.ExitStack() as stack:

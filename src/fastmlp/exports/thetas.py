@@ -6,41 +6,39 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from fastmlp.data.images import ImageShape
+from fastmlp.data.table import is_sparse
 from fastmlp.encoding.encoders import MatrixEncoder
-from fastmlp.encoding.pictures import Picture
 from fastmlp.encoding.targets import Classes
 from fastmlp.engine.data import check_finite
-from fastmlp.errors import some
-from fastmlp.formats.mat import read_matrices
-from fastmlp.formats.readers import naming
+from fastmlp.errors import error_context, preview
+from fastmlp.io.mat import read_matrices
 from fastmlp.model import Model
 from fastmlp.network import Network
 
 
 def read_thetas(path: Path) -> Model:
     """The model in a Theta file: by the exercise's conventions, unless `write_thetas` said more."""
-    with naming(path):
-        named = {
-            name.lower(): matrix for name, matrix in read_matrices(path, text=["labels"]).items()
-        }
+    with error_context(path):
+        named = {name.lower(): matrix for name, matrix in read_matrices(path).items()}
         thetas: list[Any] = []
         while (name := f"theta{len(thetas) + 1}") in named:
             thetas.append(named[name])
         if not thetas:
             raise ValueError(
-                f"it is not a model: it has no Theta1, only {some(named) or 'nothing'}"
+                f"it is not a model: it has no Theta1, only {preview(named) or 'nothing'}"
             )
-        net = Network.from_thetas(thetas)
+        net = Network.from_thetas([t.toarray() if is_sparse(t) else t for t in thetas])
         for l, theta in enumerate(net.thetas, 1):
             check_finite(f"Theta{l}", theta, net.dtype)
         model = Model.from_network(net)
         if "labels" in named:
             labels = named["labels"].ravel()
-            labels = np.char.rstrip(labels) if labels.dtype.kind == "U" else labels.astype(np.int64)
+            labels = labels.astype(str if labels.dtype.kind in "OU" else np.int64)
             model = replace(model, target=Classes(labels, list(map(str, labels.tolist()))))
         if "picture" in named:
             height, width, by_rows = map(int, named["picture"].ravel())
-            model = replace(model, picture=Picture(height, width, "FC"[by_rows]))
+            model = replace(model, picture=ImageShape(height, width, "FC"[by_rows]))
         return model
 
 
@@ -53,8 +51,8 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
         f"an ensemble of {len(model.networks)} networks": len(model.networks) > 1,
         f"{net.activation} hidden units": net.activation != "sigmoid" and len(net.sizes) > 2,
         f"{net.output} outputs": net.output != "sigmoid",
-        "regression or multilabel targets": not isinstance(target, Classes),
-        "a table's encoding (categories, dates, gaps, ramps or squashing)": not isinstance(
+        "regression or multilabel targets": type(target) is not Classes,
+        "a table's encoding (categories, dates, missing values, bins or squashing)": not isinstance(
             encoder, MatrixEncoder
         ),
     }
@@ -68,8 +66,8 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
     centre, scale = np.zeros(encoder.width), np.ones(encoder.width)
     if encoder.scaling is not None:
         centre, scale = encoder.scaling.astype(net.dtype).astype(np.float64)
-    first = np.zeros((len(thetas[0]), 1 + encoder.columns))
-    first[:, 1 + np.array(encoder.used or range(encoder.columns))] = thetas[0][:, 1:] * scale
+    first = np.zeros((len(thetas[0]), 1 + model.schema.width))
+    first[:, 1 + np.array(encoder.used or range(model.schema.width))] = thetas[0][:, 1:] * scale
     first[:, 0] = thetas[0][:, 0] - thetas[0][:, 1:] @ (centre * scale)
     matrices, labels = [first, *thetas[1:]], target.labels
     if labels.tolist() == list(range(10)):  # the exercise's output 10 is the digit 0
@@ -77,7 +75,11 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
     variables: dict[str, Any] = {f"Theta{l}": theta for l, theta in enumerate(matrices, 1)}
     if labels.tolist() != list(range(1, len(labels) + 1)):
         variables["labels"] = labels.astype(float if labels.dtype.kind in "buif" else str)
-    if model.picture and model.picture != Picture.square(encoder.columns, "F") and not encoder.used:
+    if (
+        model.picture
+        and model.picture != ImageShape.square(model.schema.width, "F")
+        and not encoder.used
+    ):
         variables["picture"] = [
             model.picture.height,
             model.picture.width,

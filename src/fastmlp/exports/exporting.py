@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from fastmlp.errors import check_choice
+from fastmlp.exports.thetas import write_thetas
 from fastmlp.files import PathLike, atomic_write
-from fastmlp.formats.thetas import write_thetas
 
 
 def export(model: Any, path: PathLike) -> None:
@@ -14,7 +14,7 @@ def export(model: Any, path: PathLike) -> None:
     check_choice("the exported file's ending", suffix, (".onnx", ".mat"))
     if suffix == ".onnx":
         try:
-            from fastmlp.formats.onnx_graph import write_onnx
+            from fastmlp.exports.onnx_graph import write_onnx
         except ImportError:
             raise ValueError(
                 'ONNX export needs onnx: install fastmlp with its extra, ".[onnx]"'

@@ -11,20 +11,31 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.numpy
+import xxhash
 from numpy.typing import NDArray
 
-from fastmlp.encoding.columns import Category, Date, Number
+from fastmlp.data.images import ImageShape
+from fastmlp.data.schema import Categorical, Dropped, FileLayout, Numeric, Schema, Temporal
+from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
-from fastmlp.encoding.pictures import Picture
-from fastmlp.encoding.targets import Classes, Multilabel, Numbers
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
+from fastmlp.exports.migrations import BUILDERS
 from fastmlp.files import PathLike, atomic_write
 from fastmlp.model import Model
 from fastmlp.network import Network
 
-VERSION = 1
-_KEY = "fastmlp"
-_PARTS = Number, Category, Date, Classes, Multilabel, Numbers, Picture
-_CLASSES = {cls.__name__: cls for cls in (Model, MatrixEncoder, TableEncoder, *_PARTS)}
+VERSION = 2
+_KEY, _CHECKSUM = "fastmlp", "xxh3_64"
+_CLASSES = {
+    cls.__name__: cls
+    for group in (
+        (Model, ImageShape),
+        (Schema, FileLayout, Numeric, Temporal, Categorical, Dropped),
+        (MatrixEncoder, TableEncoder, NumberEncoder, OneHotEncoder, DateEncoder),
+        (Classes, OneHotClasses, Multilabel, Numbers),
+    )
+    for cls in group
+}
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -40,7 +51,7 @@ def load(path: PathLike) -> Model:
     if start[8:] != b"{" and (
         start.startswith((b"MATLAB", b"# ")) or path.suffix.lower() == ".mat"
     ):
-        from fastmlp.formats.thetas import read_thetas
+        from fastmlp.exports.thetas import read_thetas
 
         return read_thetas(path)
     model = read_document(path, "model")
@@ -52,8 +63,8 @@ def load(path: PathLike) -> Model:
 def write_document(path: PathLike, kind: str, value: Any) -> None:
     """Write a "model" or a "checkpoint"."""
     tensors: dict[str, NDArray[Any]] = {}
-    document = {"version": VERSION, kind: _pack(value, kind, tensors)}
-    content = safetensors.numpy.save(tensors, {_KEY: json.dumps(document, default=str)})
+    text = json.dumps({"version": VERSION, kind: _pack(value, kind, tensors)}, default=str)
+    content = safetensors.numpy.save(tensors, {_KEY: text, _CHECKSUM: _checksum(text, tensors)})
     with atomic_write(path) as file:
         file.write(content)
 
@@ -62,16 +73,20 @@ def read_document(path: Path, kind: str) -> Any:
     """Read what `write_document` wrote."""
     try:
         with safetensors.safe_open(path, "numpy") as opened:
-            text = (opened.metadata() or {}).get(_KEY)
+            text, checksum = map((opened.metadata() or {}).get, (_KEY, _CHECKSUM))
             tensors = {name: opened.get_tensor(name) for name in (opened.keys() if text else ())}
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, TypeError) as error:
         raise ValueError(f"{path} is not a fastmlp {kind}, or is cut short ({error})") from None
     if not text:
         raise ValueError(f"{path} is a safetensors file from another program, not a fastmlp {kind}")
+    if checksum and checksum != _checksum(text, tensors):
+        raise ValueError(f"{path} is a damaged fastmlp {kind}: its checksum does not match")
     try:
         document = json.loads(text)
         if document["version"] <= VERSION and kind in document:
-            return _unpack(document[kind], tensors)
+            return _unpack(
+                document[kind], tensors, _CLASSES | BUILDERS.get(document["version"], {})
+            )
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is a damaged fastmlp {kind} ({error!r})") from None
     if document["version"] <= VERSION:
@@ -80,6 +95,13 @@ def read_document(path: Path, kind: str) -> Any:
         f"{path} has format version {document['version']}, and this fastmlp reads up to "
         f"{VERSION}; upgrade fastmlp"
     )
+
+
+def _checksum(text: str, tensors: dict[str, NDArray[Any]]) -> str:
+    hasher = xxhash.xxh3_64(text.encode())
+    for name in sorted(tensors):
+        hasher.update(tensors[name].tobytes())
+    return hasher.hexdigest()
 
 
 def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:
@@ -115,13 +137,13 @@ def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _unpack(data: Any, tensors: dict[str, NDArray[Any]]) -> Any:
+def _unpack(data: Any, tensors: dict[str, NDArray[Any]], classes: dict[str, Any]) -> Any:
     if isinstance(data, list):
-        return [_unpack(item, tensors) for item in data]
+        return [_unpack(item, tensors, classes) for item in data]
     if not isinstance(data, dict):
         return data
     ((kind, items),) = data.items()
-    fields = {key: _unpack(item, tensors) for key, item in items.items()}
+    fields = {key: _unpack(item, tensors, classes) for key, item in items.items()}
     match kind:
         case "dict":
             return fields
@@ -131,4 +153,4 @@ def _unpack(data: Any, tensors: dict[str, NDArray[Any]]) -> Any:
             return np.array(fields["items"], str if kind == "strings" else object)
         case "Network":
             return Network.from_thetas(**fields, dtype=fields["thetas"][0].dtype)
-    return _CLASSES[kind](**fields)
+    return classes[kind](**fields)

@@ -6,10 +6,11 @@ from typing import Any, BinaryIO
 import numpy as np
 from onnx import helper, numpy_helper
 
-from fastmlp.encoding.columns import RAMP, SQUASH, Category, Date, Number
+from fastmlp.data.schema import Schema
+from fastmlp.data.text import MISSING, Text
+from fastmlp.encoding.columns import PIECE, SQUASH, DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
-from fastmlp.encoding.table import MISSING
-from fastmlp.encoding.targets import Classes, Multilabel, Numbers
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
 from fastmlp.model import Model
 from fastmlp.network import Network
 
@@ -57,8 +58,8 @@ class _Graph:
         self.outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
 
 
-def _matrix(g: _Graph, encoder: MatrixEncoder, dtype: Any) -> str:
-    x = g.input("X", dtype, encoder.columns)
+def _matrix(g: _Graph, schema: Schema, encoder: MatrixEncoder, dtype: Any) -> str:
+    x = g.input("X", dtype, schema.width)
     x = g("Gather", x, encoder.used, axis=1) if encoder.used else x
     if encoder.scaling is None:
         return x
@@ -66,18 +67,18 @@ def _matrix(g: _Graph, encoder: MatrixEncoder, dtype: Any) -> str:
     return g("Mul", g("Sub", g("Where", g("IsNaN", x), centre, x), centre), scale)
 
 
-def _number(g: _Graph, part: Number, x: str) -> list[str]:
-    gaps = g("IsNaN", x)
-    x = g("Where", gaps, part.centre, x)
+def _number(g: _Graph, part: NumberEncoder, x: str) -> list[str]:
+    is_missing = g("IsNaN", x)
+    x = g("Where", is_missing, part.centre, x)
     z = g("Div", g("Sub", x, part.centre), part.spread)
     pieces = [g("Div", z, g("Sqrt", g("Add", g("Div", g("Mul", z, z), SQUASH**2), 1.0)))]
     if len(part.edges):
-        ramps = g("Clip", g("Div", g("Sub", x, part.edges[:-1]), np.diff(part.edges)), 0.0, 1.0)
-        pieces.append(g("Sub", g("Mul", ramps, 2 * RAMP), RAMP))
-    return [*pieces, g.cast(gaps, DOUBLE)] if part.has_gaps else pieces
+        bins = g("Clip", g("Div", g("Sub", x, part.edges[:-1]), np.diff(part.edges)), 0.0, 1.0)
+        pieces.append(g("Sub", g("Mul", bins, 2 * PIECE), PIECE))
+    return [*pieces, g.cast(is_missing, DOUBLE)] if part.has_missing else pieces
 
 
-def _date(g: _Graph, part: Date, days: str) -> list[str]:
+def _date(g: _Graph, part: DateEncoder, days: str) -> list[str]:
     pieces = _number(g, part.time, days)
     if part.periods:
         turns = g("Div", g("Where", g("IsNaN", days), part.time.centre, days), part.periods)
@@ -87,39 +88,39 @@ def _date(g: _Graph, part: Date, days: str) -> list[str]:
     return pieces
 
 
-def _category(g: _Graph, part: Category, text: str) -> list[str]:
+def _category(g: _Graph, part: OneHotEncoder, kind: Any, text: str) -> list[str]:
     # ONNX cannot fold case portably, so the table lists the likely spellings.
-    known = [*part.common, *part.spellings, *MISSING, "NaN"]
+    known = [*(kind.values[code] for code in part.codes), *MISSING, "NaN", "<NA>"]
     keys = sorted(
         {
             change(key)
             for key in known
-            for change in (str, str.strip, str.upper, str.title, str.capitalize)
+            for change in (str, str.lower, str.upper, str.title, str.capitalize)
         }
     )
-    places = part.read(np.array(keys, object), part.position, warn=False).tolist()
+    codes = kind.parse(Text(keys, np.arange(len(keys)))).astype(int).tolist()
     found = g(
         "LabelEncoder",
         text,
         domain="ai.onnx.ml",
         keys_strings=keys,
-        values_int64s=places,
+        values_int64s=codes,
         default_int64=-1,
     )
-    return [g.cast(g("Equal", found, np.arange(part.width)), DOUBLE)]
+    return [g.cast(g("Equal", found, np.array(part.codes, np.int64)), DOUBLE)]
 
 
-def _table(g: _Graph, encoder: TableEncoder, dtype: Any) -> str:
-    is_numeric = all(isinstance(part, Number) for part in encoder.parts)
-    whole = g.input("X", DOUBLE, encoder.columns) if is_numeric else None
+def _table(g: _Graph, schema: Schema, encoder: TableEncoder, dtype: Any) -> str:
+    is_numeric = all(isinstance(part, NumberEncoder) for part in encoder.parts)
+    whole = g.input("X", DOUBLE, schema.width) if is_numeric else None
     pieces = []
     for part in encoder.parts:
-        name = (encoder.names and encoder.names[part.position]) or f"column_{part.position}"
-        if isinstance(part, Category):
-            pieces += _category(g, part, g.input(name, object, 1))
+        name = (schema.names and schema.names[part.position]) or f"column_{part.position}"
+        if isinstance(part, OneHotEncoder):
+            pieces += _category(g, part, schema[part.position], g.input(name, object, 1))
         else:
             x = g("Gather", whole, [part.position], axis=1) if whole else g.input(name, DOUBLE, 1)
-            pieces += _number(g, part, x) if isinstance(part, Number) else _date(g, part, x)
+            pieces += _number(g, part, x) if isinstance(part, NumberEncoder) else _date(g, part, x)
     return g.cast(g.cast(g("Concat", *pieces, axis=1), np.float32), dtype)
 
 
@@ -136,14 +137,14 @@ def _decode(g: _Graph, model: Model, H: str) -> None:
     if isinstance(target, Numbers):
         g.output("prediction", g("Add", g("Mul", H, target.scale), target.centre), DOUBLE, outputs)
         return
-    labels = target.answers if isinstance(target, Multilabel) else target.labels
+    labels = target.answers if isinstance(target, Multilabel | OneHotClasses) else target.labels
     labels = np.array(labels.tolist())
     labels = labels.astype(object) if labels.dtype.kind == "U" else labels
     if isinstance(target, Classes):
         H = g("Concat", g("Sub", 1.0, H), H, axis=1) if outputs == 1 else H
-        g.output(
-            "prediction", g("Gather", labels, g("ArgMax", H, axis=1, keepdims=0)), labels.dtype
-        )
+        labels = labels[np.eye(outputs, dtype=int)] if isinstance(target, OneHotClasses) else labels
+        best = g("Gather", labels, g("ArgMax", H, axis=1, keepdims=0))
+        g.output("prediction", best, labels.dtype, *labels.shape[1:])
         H = g("Max", H, 1e-30)
         H, outputs = g("Div", H, g("ReduceSum", H, [1])), len(labels)
     else:
@@ -162,9 +163,9 @@ def write_onnx(model: Model, file: BinaryIO) -> None:
         raise ValueError("an ONNX file cannot hold more than 2 GB of weights")
     g, encoder, dtype = _Graph(), model.encoder, model.networks[0].dtype
     x = (
-        _matrix(g, encoder, dtype)
+        _matrix(g, model.schema, encoder, dtype)
         if isinstance(encoder, MatrixEncoder)
-        else _table(g, encoder, dtype)
+        else _table(g, model.schema, encoder, dtype)
     )
     outputs = [_network(g, net, x) for net in model.networks]
     _decode(g, model, g("Div", g("Sum", *outputs), float(len(outputs))))

@@ -1,0 +1,1 @@
+"""Tables, the schema that types their columns, the `Dataset` that holds them, and splits."""

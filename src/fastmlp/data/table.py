@@ -1,0 +1,296 @@
+"""Any array, sparse matrix or data frame as columns of numbers, times or text."""
+
+import copy
+import datetime
+import math
+import numbers
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlp.data.text import Column, Text, factorize, to_str
+from fastmlp.errors import preview
+
+UNNAMED = "unnamed column "  # a frame from a file with no header has this before each position
+
+
+def is_sparse(X: Any) -> bool:
+    """Whether X is one of SciPy's sparse matrices, without the cost of importing them."""
+    return hasattr(X, "tocsr")
+
+
+def as_table(X: Any) -> "Table":
+    """The table for whatever the user passed. Only a frame from Polars or Arrow imports Polars."""
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray) or not hasattr(X, "columns"):
+        return Table(X.tocsr() if is_sparse(X) else _as_array(X))
+    names = [str(name) for name in getattr(X, "column_names", X.columns)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"column names must differ; {preview(repeated)} is repeated")
+    return PandasTable.of(X) if hasattr(X, "iloc") else PolarsTable.of(X)
+
+
+class Table:
+    """The cells of a NumPy array or a sparse matrix, as they are stored. Subclasses hold frames.
+
+    Attributes:
+        data: The array or frame.
+        names: The columns' names, or None if they have only positions.
+    """
+
+    names: list[str] | None = None
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return self.data.shape[0]
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return self.data.shape[1]
+
+    def take(self, rows: Any) -> Self:
+        """Some of the rows."""
+        return self._with(getattr(self.data, "iloc", self.data)[rows])
+
+    def _with(self, data: Any) -> Self:
+        other = copy.copy(self)
+        other.data = data
+        return other
+
+    def concatenate(self, others: Sequence[Self]) -> Self:
+        """These rows, and then those of tables with the same columns."""
+        return self._with(np.concatenate([table.data for table in (self, *others)]))
+
+    def drop(self, positions: Collection[int]) -> "Table":
+        """The table without some columns."""
+        return Table(np.delete(self.data, list(positions), axis=1)) if positions else self
+
+    def non_numeric(self) -> list[int]:
+        """The positions of the columns that are not stored as numbers."""
+        return [] if self.data.dtype.kind in "buif" else list(range(self.width))
+
+    def matrix(self, positions: Sequence[int] | None = None) -> Any:
+        """All or some columns as one matrix, or None unless the table is stored as numbers."""
+        if self.non_numeric():
+            return None
+        return self.data if positions is None else self.data[:, positions]
+
+    def column(self, position: int, zone: str | None = None) -> Column:
+        """One column. Times that know their zone become local times there, or in `zone`."""
+        if is_sparse(self.data):
+            return self.data[:, [position]].toarray().ravel()
+        return as_column(self.data[:, position])
+
+    def is_categorical(self, position: int) -> bool:
+        """Whether a frame declares a column to be categorical."""
+        return False
+
+    def zone(self, position: int) -> str | None:
+        """A column's time zone, if it has one."""
+        return None
+
+
+class PandasTable(Table):
+    """A pandas frame. Its index is not a column."""
+
+    @classmethod
+    def of(cls, frame: Any) -> Self:
+        """A column that holds a vector in each row becomes a column for each element."""
+        for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+            first = frame[name].first_valid_index() if len(frame) else None
+            cells = frame[name].array
+            if first is not None and isinstance(cells[0], list | tuple | np.ndarray):
+                import pandas as pd
+
+                if len(set(map(np.shape, cells))) == 1:
+                    vectors = pd.DataFrame(np.stack(cells).reshape(len(frame), -1), frame.index)
+                    vectors.columns = [f"{name}[{i}]" for i in vectors.columns]
+                    frame = pd.concat([frame.drop(columns=name), vectors], axis=1)
+        table = cls(frame)
+        table.names = [str(name) for name in frame.columns]
+        return table
+
+    def concatenate(self, others: Sequence[Self]) -> Self:
+        import pandas as pd
+
+        return self._with(pd.concat([table.data for table in (self, *others)]))
+
+    def non_numeric(self) -> list[int]:
+        return [at for at, dtype in enumerate(self.data.dtypes) if dtype.kind not in "buif"]
+
+    def matrix(self, positions: Sequence[int] | None = None) -> Any:
+        frame = self.data if positions is None else self.data.iloc[:, positions]
+        is_plain = all(
+            isinstance(dtype, np.dtype) and dtype.kind in "buif" for dtype in frame.dtypes
+        )
+        X = frame.to_numpy() if is_plain else None
+        return None if X is None or X.dtype == object else X
+
+    def column(self, position: int, zone: str | None = None) -> Column:
+        series = self.data.iloc[:, position]
+        if getattr(series.dtype, "tz", None):
+            series = (series.dt.tz_convert(zone) if zone else series).dt.tz_localize(None)
+        if series.dtype.kind in "buif" and not isinstance(series.dtype, np.dtype):
+            return series.to_numpy(float, na_value=np.nan)
+        if series.dtype.kind in "buifmMc" or len(series) < 100:
+            return as_column(series.to_numpy())
+        codes, values = _hashing(series.factorize)
+        return _from_distinct([*values, None], codes % (len(values) + 1))
+
+    def is_categorical(self, position: int) -> bool:
+        return self.data.dtypes.iloc[position] == "category"
+
+    def zone(self, position: int) -> str | None:
+        zone = getattr(self.data.dtypes.iloc[position], "tz", None)
+        return zone and str(zone)
+
+
+class PolarsTable(Table):
+    """A Polars frame, which is also what the file readers give."""
+
+    def __init__(self, frame: Any) -> None:
+        self.data, names = frame, frame.columns
+        self.names = None if all(name.startswith(UNNAMED) for name in names) else names
+
+    @classmethod
+    def of(cls, frame: Any) -> Self:
+        """A column of vectors or of records becomes a column for each element."""
+        import polars as pl
+
+        frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
+        for name in [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
+            column = frame[name]
+            if (
+                column.dtype == pl.List
+                and len(sizes := column.list.len().drop_nulls().unique()) == 1
+            ):
+                column = column.list.to_array(sizes[0])
+            if column.dtype == pl.Array:
+                column = column.arr.to_struct([str(i) for i in range(column.dtype.size)])
+            if column.dtype == pl.Struct:
+                elements = [part.alias(f"{name}[{part.name}]") for part in column.struct.unnest()]
+                frame = frame.drop(name).with_columns(elements)
+        return cls(frame)
+
+    def concatenate(self, others: Sequence[Self]) -> Self:
+        import polars as pl
+
+        return self._with(pl.concat([t.data for t in (self, *others)], how="vertical_relaxed"))
+
+    def drop(self, positions: Collection[int]) -> Table:
+        frame = self.data.clone()
+        for at in sorted(positions, reverse=True):
+            frame.drop_in_place(frame.to_series(at).name)
+        return PolarsTable(frame)
+
+    def non_numeric(self) -> list[int]:
+        dtypes = self.data.dtypes
+        others = {
+            dtype for dtype in set(dtypes) if not (dtype.is_numeric() or str(dtype) == "Boolean")
+        }
+        return [at for at, dtype in enumerate(dtypes) if dtype in others] if others else []
+
+    def matrix(self, positions: Sequence[int] | None = None) -> Any:
+        table = self if positions is None else self._with(self.data[:, positions])
+        is_plain = all(re.fullmatch(r"(U?Int|Float)\d\d?", str(t)) for t in set(table.data.dtypes))
+        return table.data.to_numpy() if is_plain else None
+
+    def column(self, position: int, zone: str | None = None) -> Column:
+        import polars as pl
+
+        series = self.data.to_series(position)
+        if own := self.zone(position):
+            series = local_time(series, zone or own)
+        if series.dtype.is_nested() or series.dtype == pl.Binary:
+            raise ValueError(f"the column {series.name!r} does not hold single values; --drop it")
+        if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+            series = series.cast(pl.String).fill_null("")
+            if len(series) < 100:
+                return Text(*factorize(series.to_list()))
+            values = series.unique(maintain_order=True)
+            return Text(values.to_list(), series.cast(pl.Enum(values)).to_physical().to_numpy())
+        if series.dtype in (pl.Decimal, pl.Int128, pl.Null):
+            series = series.cast(pl.Float64)
+        return as_column(series.to_numpy())
+
+    def is_categorical(self, position: int) -> bool:
+        return type(self.data.to_series(position).dtype).__name__ in ("Categorical", "Enum")
+
+    def zone(self, position: int) -> str | None:
+        return getattr(self.data.to_series(position).dtype, "time_zone", None)
+
+
+def local_time(times: Any, zone: str) -> Any:
+    """Polars times as the clocks of a zone show them. Polars knows no fixed offsets such as +05:30."""
+    if offset := re.fullmatch(r"(?:UTC)?([-+])(\d\d):(\d\d)", zone):
+        import polars as pl
+
+        minutes = int(offset[1] + "1") * (60 * int(offset[2]) + int(offset[3]))
+        return (times.dt.epoch("us") + minutes * 60_000_000).cast(pl.Datetime("us"))
+    return times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
+
+
+def as_column(values: NDArray[Any]) -> Column:
+    """An array of any type as numbers, times or text. Durations are seconds."""
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if values.dtype.kind == "m":
+        return values / np.timedelta64(1, "s")
+    if values.dtype.kind in "buifM":
+        return values
+    cells = (values.astype(str) if values.dtype.kind == "S" else values).tolist()
+    return _from_distinct(*_hashing(factorize, cells))
+
+
+def _hashing(function: Any, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except TypeError as error:
+        raise TypeError(f"each argument must be a string, a number or a date ({error})") from None
+
+
+def _from_distinct(values: list[Any], codes: NDArray[np.intp]) -> Column:
+    if all(type(value) is str for value in values[:-1]) and len(values) > 1:
+        return Text([*values[:-1], "" if is_null(values[-1]) else to_str(values[-1])], codes)
+    values = [None if is_null(value) else value for value in values]
+    values = [v.total_seconds() if isinstance(v, datetime.timedelta) else v for v in values]
+    if all(v is None or isinstance(v, numbers.Number) for v in values) and bool not in map(
+        type, values
+    ):
+        return np.array(values, np.float64)[codes]
+    return Text(["" if value is None else to_str(value) for value in values], codes)
+
+
+def is_null(value: Any) -> bool:
+    """Whether a Python object is None, NaN, NaT or pandas' NA."""
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def unmasked(values: Any) -> NDArray[Any]:
+    """An array in which masked cells are missing values."""
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    missing: Any = np.nan if values.dtype.kind in "buif" else None
+    return np.where(values.mask, missing, values.data)
+
+
+def _as_array(X: Any) -> NDArray[Any]:
+    array = X if type(X) in (np.ndarray, np.memmap) else unmasked(X)
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported")
+    if array.ndim < 2:
+        raise ValueError(
+            f"X must have a row per example and a column per feature; its shape is {array.shape}. "
+            "Reshape your data with reshape(-1, 1) for one feature, or reshape(1, -1) for one row."
+        )
+    return array.reshape(len(array), math.prod(array.shape[1:]))  # a stack of images

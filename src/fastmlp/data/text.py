@@ -1,0 +1,98 @@
+"""Columns of text, dictionary-encoded so that each distinct value is examined only once."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlp.errors import CellError, preview
+
+# These mean "missing" among numbers and dates. Among other text they are ordinary values.
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "nan", "nat", "null", "none", "<na>", "#n/a", "-", "--", "."}
+)
+_LEADING_ZERO = re.compile(r"0(?<![\d.,:/]0)")
+_TO_PATTERN = str.maketrans("012345678\1", "9999999990")
+
+
+def to_str(value: Any) -> str:
+    """A value as people write it: the class 3.0 is "3"."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def normalize(text: str, keep_case: bool = False) -> str:
+    """Text without its differences in spacing, Unicode composition and letter case."""
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    return text if keep_case else text.casefold()
+
+
+@dataclass(eq=False)
+class Text:
+    """A column's distinct values, and which of them each row has. A null is the empty string."""
+
+    values: list[str]
+    codes: NDArray[np.integer[Any]]
+
+    @classmethod
+    def of(cls, column: "Column") -> "Text":
+        """Any column as text."""
+        if isinstance(column, Text):
+            return column
+        values, codes = np.unique(column, return_inverse=True)
+        return cls([to_str(v) if v == v and v is not None else "" for v in values.tolist()], codes)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """The rows of several columns, one after another."""
+        index: dict[str, int] = {}
+        codes = [
+            np.array([index.setdefault(v, len(index)) for v in part.values], np.int32)[part.codes]
+            for part in parts
+        ]
+        return cls(list(index), np.concatenate(codes))
+
+    @property
+    def counts(self) -> list[int]:
+        """How many rows have each value."""
+        return np.bincount(self.codes, minlength=len(self.values)).tolist()
+
+    def translate(self, table: dict[int, Any]) -> list[str]:
+        """`str.translate` of every normalised value. One call on the joined text is far faster."""
+        return self._joined.translate(table).split("\0")
+
+    @cached_property
+    def _joined(self) -> str:
+        joined = "\0".join(map(str.strip, self.values))
+        if joined.count("\0") >= len(self.values):
+            joined = "\0".join(value.strip().replace("\0", "\ufffd") for value in self.values)
+        return unicodedata.normalize("NFKC", joined).lower()
+
+    @cached_property
+    def patterns(self) -> "Text":
+        """Each value's pattern, in which every digit but a leading zero is a 9.
+
+        A million numbers or dates have only a few patterns, and the pattern decides how a value
+        can be read. The result has a row for each of `values`.
+        """
+        patterns = _LEADING_ZERO.sub("\1", self._joined).translate(_TO_PATTERN).split("\0")
+        return Text(*factorize(patterns))
+
+    def refuse(self, is_bad: Any, problem: str) -> NoReturn:
+        """Raise an error about the first row that has one of the values marked as bad."""
+        row = int(np.asarray(is_bad)[self.codes].argmax())
+        raise CellError(f"{preview([self.values[self.codes[row]]])} {problem}", row)
+
+
+Column: TypeAlias = NDArray[Any] | Text  # an array holds numbers or datetime64
+
+
+def factorize(values: list[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    """The distinct values in order of appearance, and each value's position among them."""
+    index = dict.fromkeys(values, 0)
+    index = dict(zip(index, range(len(index)), strict=True))
+    return list(index), np.fromiter(map(index.__getitem__, values), np.intp, len(values))

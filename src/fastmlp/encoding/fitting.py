@@ -1,0 +1,141 @@
+"""Choosing and fitting an encoder from training rows, as `Schema.transform` gives them."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmlp.data.schema import Categorical, Numeric, Schema, Temporal
+from fastmlp.data.table import is_sparse
+from fastmlp.data.text import normalize
+from fastmlp.encoding.columns import ColumnEncoder, DateEncoder, NumberEncoder, OneHotEncoder
+from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
+from fastmlp.engine.data import check_finite
+from fastmlp.errors import in_column
+
+_MANY_COLUMNS = 48  # fewer are a table, even if they share a scale
+_WIDE = 1000  # a sparse matrix with more columns stays sparse
+_MOST_CATEGORIES = 200
+_MOST_PIECES = 600
+_PIXEL_SPREAD = 0.3  # about that of pixels from 0 to 1
+_SAMPLE = 4000  # rows, for statistics that need not be exact
+_ID = re.compile(r"(?i:(.*[ _.-])?(id|index|key)|unnamed: 0|rownames|)|.*[a-z](Id|ID)")
+
+
+def fit_encoder(
+    X: Any, schema: Schema, bins: int, is_image: bool = False, is_classic: bool = False
+) -> tuple[Schema, Encoder]:
+    """The encoder for data like this, and the schema without the columns that are of no use.
+
+    Each number may be cut into up to `bins` pieces. The classic recipe only centres and scales
+    where it can, since that is all that a Theta file can express.
+    """
+    rows, width = X.shape
+    if width == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
+    if (
+        is_sparse(X)
+        and not schema.types
+        and (width > _WIDE or (rows * width > 10**8 and not is_classic))
+    ):
+        return schema, _for_sparse(X)
+    bins = min(bins, min(_MOST_PIECES, rows // 3) // max(len(schema.features), 1))
+    X = X.toarray() if is_sparse(X) else X
+    schema = schema.drop(
+        {at: "looks like an id" for at in schema.features if _is_id(X, at, schema)}
+    )
+    features, encoder = schema.features, None
+    if features and schema.is_numeric:
+        used = None if len(features) == width else features
+        encoder = _linear(X if used is None else X[:, used]) if is_classic else None
+        if not encoder and (len(features) >= _MANY_COLUMNS or is_image):
+            encoder = _for_pixels(X if used is None else X[:, used], is_image)
+        if encoder:
+            encoder.used = used
+            return schema, encoder
+    found = {at: _for_column(X, at, schema, bins) for at in features}
+    schema = schema.drop({at: reason for at, reason in found.items() if isinstance(reason, str)})
+    if not schema.features:
+        reasons = [f"{schema.name(at)}: {reason}" for at, reason in schema.dropped.items()]
+        raise ValueError(f"no column is of use for learning ({'; '.join(reasons[:5])})")
+    return schema, TableEncoder([part for part in found.values() if not isinstance(part, str)])
+
+
+def _is_id(X: NDArray[Any], at: int, schema: Schema) -> bool:
+    """A telling name is needed too: different whole numbers in every row can be a real feature."""
+    if not schema.names or schema.width == 1 or not _ID.fullmatch(schema.names[at].strip()):
+        return False
+    kind, values = schema[at], X[:, at]
+    is_inferred = isinstance(kind, Numeric) and not kind.coerce
+    return (
+        is_inferred and (values == np.rint(values)).all() and len(np.unique(values)) == len(X) > 10
+    )
+
+
+def _linear(X: NDArray[Any]) -> MatrixEncoder | None:
+    """Complete numbers of about size 1 as they are, and others standardised."""
+    size, width = max(float(X.max()), -float(X.min())), X.shape[1]
+    if 0.1 <= size <= 4:
+        return MatrixEncoder(width)
+    if not np.isfinite(size):
+        return None
+    if pixels := width >= _MANY_COLUMNS and _for_pixels(X, False):
+        return pixels
+    varies = X.min(axis=0) < X.max(axis=0)
+    spreads = np.where(varies, X.std(axis=0, dtype=np.float64), np.inf)
+    return MatrixEncoder(width, np.stack([X.mean(axis=0, dtype=np.float64), 1 / spreads]), size)
+
+
+def _for_sparse(X: Any) -> MatrixEncoder:
+    """One scale, which makes a typical row's length 1, unless columns differ hugely in size."""
+    check_finite("X", X, np.dtype(np.float32))
+    sizes = np.zeros(X.shape[1])
+    np.maximum.at(sizes, X.indices, np.abs(X.data, dtype=np.float64))
+    if not sizes.any():
+        raise ValueError("every value of X is 0")
+    typical = np.median(sizes[sizes > 0])
+    units = np.where(abs(np.log10(sizes / typical + 1e-300)) < 2, typical, sizes)
+    scale = np.divide(1, units, where=sizes > 0, out=sizes * 0)
+    scale /= np.sqrt(np.square(X.data * scale[X.indices]).sum() / X.shape[0])
+    return MatrixEncoder(
+        len(scale), np.stack([0 * scale, scale]).astype(np.float32), float(sizes.max())
+    )
+
+
+def _for_pixels(X: NDArray[Any], is_image: bool) -> MatrixEncoder | None:
+    """Centre each column and give all one scale, if they are measurements of one kind."""
+    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+    sizes = np.maximum(abs(low), abs(high))
+    if not sizes.max() < 1e30 or not (ranges := high - low).any():  # also if values are missing
+        return None
+    varies, unit = ranges > 0, ranges.max()
+    is_alike = np.median(ranges[varies]) >= unit / 3 and varies.sum() >= _MANY_COLUMNS
+    fits_float32 = sizes[varies].max() < 1000 * unit and unit > 1e-25
+    if not fits_float32 or not (is_alike or is_image):
+        return None
+    sample = X[:: 1 + len(X) // _SAMPLE].astype(np.float32)
+    centres = sample.mean(axis=0, dtype=np.float64)
+    sample -= centres.astype(np.float32)
+    sample *= (varies / unit).astype(np.float32)
+    variance = np.einsum("ij,ij->j", sample, sample).sum() / len(sample) / varies.sum()
+    spread = unit * max(np.sqrt(variance), 0.01)
+    scaling = np.stack([centres, varies * _PIXEL_SPREAD / spread]).astype(np.float32)
+    return MatrixEncoder(X.shape[1], scaling, float(sizes[varies].max()))
+
+
+def _for_column(X: NDArray[Any], at: int, schema: Schema, bins: int) -> ColumnEncoder | str:
+    """A column's encoder, or the reason to leave it out."""
+    with in_column(schema.name(at)):
+        kind, values = schema[at], Numeric().parse(X[:, at])
+    if np.isnan(values).all():
+        return "empty"
+    if values.min() == values.max():
+        return "constant"
+    if not isinstance(kind, Categorical):
+        return (DateEncoder if isinstance(kind, Temporal) else NumberEncoder).fit(at, values, bins)
+    counts = np.bincount(values[values >= 0].astype(np.intp)).tolist()
+    present = [code for code, count in enumerate(counts) if count]
+    present.sort(key=lambda code: (-counts[code], normalize(kind.values[code])))
+    common = [code for code in present[:_MOST_CATEGORIES] if counts[code] > 1 or len(present) <= 20]
+    return OneHotEncoder(at, common) if common else "no value occurs twice"

@@ -1,0 +1,1 @@
+"""Files that fastmlp writes: models, ONNX graphs, Theta files and predictions."""

@@ -1,0 +1,71 @@
+"""Models of earlier format versions as today's objects. docs/model-file.md describes each version."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from fastmlp.data.images import ImageShape
+from fastmlp.data.schema import Categorical, ColumnType, Dropped, FileLayout, Schema, Temporal
+from fastmlp.data.text import normalize
+from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
+from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
+from fastmlp.model import Model
+
+
+def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
+    """Version 1 had no schema: the encoder knew the columns, and `training` the file's layout."""
+    source, types = training.pop("source", {}), dict[int, ColumnType]()
+    layout = FileLayout(
+        source.get("has_header", True),
+        source.get("separator"),
+        source.get("places", []),
+        source.get("first_index"),
+    )
+    new: Encoder
+    used: Any
+    if hasattr(encoder, "parts"):
+        new, used = TableEncoder([part for part, _ in encoder.parts]), []
+        for part, kind in encoder.parts:
+            used.append(part.position)
+            types |= {part.position: kind} if kind else {}
+    else:
+        used = encoder.used or range(encoder.columns)
+        new = MatrixEncoder(len(used), encoder.scaling, encoder.largest, encoder.used)
+    decimal = source.get("decimal") or ("." if layout.separator in (None, ",", " ") else None)
+    schema = Schema(encoder.columns, encoder.names, types, decimal, layout)
+    unused = set(range(schema.width)) - set(used) if len(used) < schema.width else ()
+    reasons = {at: encoder.left_out.get(str(schema.name(at)), "not used") for at in unused}
+    schema.types |= {at: Dropped(reason) for at, reason in reasons.items()}
+    return Model(schema, new, training=training, **rest)
+
+
+def _number_from_1(has_gaps: bool, **fields: Any) -> tuple[NumberEncoder, None]:
+    return NumberEncoder(**fields, has_missing=has_gaps), None
+
+
+def _category_from_1(
+    position: int, common: list[str], rare: list[str], spellings: list[str]
+) -> Any:
+    """Its values were normalised, and `spellings` had the common ones as training spelled them."""
+    spelled = {normalize(spelling): spelling.strip() for spelling in spellings}
+    values = [spelled.get(value, value) for value in (*common, *rare)]
+    return OneHotEncoder(position, list(range(len(common)))), Categorical(values)
+
+
+def _date_from_1(position: int, time: Any, periods: list[float], day_first: Any, zone: Any) -> Any:
+    order = {True: "dmy", False: "mdy", None: None}[day_first]
+    return DateEncoder(position, time[0], periods), Temporal(order, zone)
+
+
+# For each version, what builds the kinds of object that have changed since.
+BUILDERS: dict[int, dict[str, Callable[..., Any]]] = {
+    1: {
+        "Model": _model_from_1,
+        "MatrixEncoder": SimpleNamespace,
+        "TableEncoder": SimpleNamespace,
+        "Number": _number_from_1,
+        "Category": _category_from_1,
+        "Date": _date_from_1,
+        "Picture": ImageShape,
+    }
+}

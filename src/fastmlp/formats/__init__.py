@@ -1,1 +1,0 @@
-"""Reading data files, and reading and writing other programs' model formats."""

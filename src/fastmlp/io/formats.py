@@ -1,0 +1,79 @@
+"""Which reader a file needs, by its first bytes rather than its name."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from fastmlp.io import arrays
+from fastmlp.io.source import Options, Source, read_bytes
+
+_FOREIGN = (".zip", ".bz2", ".xz", ".pkl", ".feather", ".json", ".jsonl", ".html", ".safetensors")
+_TABLES = ("", ".csv", ".tsv", ".txt", ".gz", ".data", ".dat", ".arff")
+_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
+
+
+def open_source(path: Path, options: Options) -> Source:
+    """What a file, a folder or a pipe holds. Each format's libraries load only if they are needed."""
+    if str(path) == "-" or (path.exists() and not (path.is_dir() or path.is_file())):
+        path = _spooled(path)
+    module, function = _find_reader(path)
+    return getattr(import_module(f"fastmlp.io.{module}"), function)(path, options)
+
+
+def _spooled(path: Path) -> Path:
+    """A temporary copy of a pipe, which can be read only once."""
+    handle, name = tempfile.mkstemp("".join(path.suffixes))
+    atexit.register(Path(name).unlink, missing_ok=True)
+    with (
+        os.fdopen(handle, "wb") as copy,
+        open(
+            sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-"
+        ) as pipe,
+    ):
+        shutil.copyfileobj(pipe, copy)
+    return Path(name)
+
+
+def _find_reader(path: Path) -> tuple[str, str]:
+    if path.is_dir():
+        is_parquet = any(
+            file.suffix.lower() in (".parquet", ".parq", ".pq") for file in path.rglob("*")
+        )
+        return ("parquet", "read_parquet") if is_parquet else ("images", "read_images")
+    head, suffix = read_bytes(path, 4096), path.suffix.lower()
+    if suffix in _FOREIGN:
+        raise ValueError(f"{suffix} files cannot be read; save the data as CSV, Parquet or .npz")
+    if head.startswith(b"\x93NUMPY") or suffix == ".npy":
+        return "arrays", "read_npy"
+    if head.startswith(b"PK\3\4") and (suffix == ".npz" or b".npy" in head):
+        return "arrays", "read_npz"
+    if suffix == ".mat" or head.startswith((b"MATLAB 5", b"MATLAB 7", b"# Created by Octave")):
+        return "arrays", "read_mat"
+    if arrays.is_idx(head):
+        return "arrays", "read_idx"
+    if head.startswith(b"PAR1") or suffix == ".parquet":
+        return "parquet", "read_parquet"
+    if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        return "excel", "read_excel"
+    text = head.removeprefix(b"\xef\xbb\xbf")
+    text = (
+        text.rpartition(b" ")[0] or text if len(head) == 4096 else text
+    )  # the last word may be cut
+    lines = [line for line in text.splitlines() if line.strip()[:1] not in b"#%"]
+    if any(b":" in line.partition(b"#")[0] for line in lines) and all(
+        map(arrays.LIBSVM_LINE.fullmatch, lines[:5])
+    ):
+        return "arrays", "read_libsvm"
+    if ".arff" in map(str.lower, path.suffixes) or (
+        lines and lines[0].lower().startswith(b"@relation")
+    ):
+        return "arff", "read_arff"
+    if head.startswith(_IMAGES) or (
+        suffix not in _TABLES and suffix in import_module("fastmlp.io.images").image_suffixes()
+    ):
+        return "images", "read_images"
+    return "delimited", "read_delimited"

@@ -1,0 +1,132 @@
+"""What the user and the model say about a file's columns, resolved to positions in that file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fastmlp.data.dates import parse_dates
+from fastmlp.data.inference import find_columns
+from fastmlp.data.labels import guess_label_column
+from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Temporal
+from fastmlp.data.text import Column, Text, normalize
+from fastmlp.errors import CellError, preview
+from fastmlp.files import PathLike
+from fastmlp.io.source import Source
+
+Columns = str | int | Sequence[str | int] | None
+
+
+@dataclass
+class Request:
+    """The arguments of `read_data` that concern columns."""
+
+    target: Columns = None
+    labels: PathLike | None = None
+    task: str | None = None
+    model: Any = None
+    labelled: bool | None = None
+    id_column: str | None = None
+    weight: str | None = None
+    drop: Columns = None
+    categorical: Columns = None
+    numeric: Columns = None
+    date_format: str | Mapping[str | int, str] | None = None
+
+    def __post_init__(self) -> None:
+        self.model = getattr(self.model, "model_", self.model)
+        self.task = self.model.task if self.model else self.task
+        self.labelled = self.model is None if self.labelled is None else self.labelled
+        if self.model and (as_list(self.drop) or as_list(self.categorical)):
+            raise ValueError(
+                "a model's columns are fixed; --drop and --categorical are for training"
+            )
+
+    def label_positions(self, source: Source) -> list[int]:
+        """The columns that hold labels, whether or not those are needed."""
+        if source.labels is not None:
+            return []
+        if targets := find(self.target, source):
+            return targets
+        if self.model is None:
+            return [guess_label_column(source.names)] if self.labelled and not self.labels else []
+        schema, names, wanted = self.model.schema, source.names, self.model.target.columns
+        if names and (schema.names or source.width != schema.width):
+            features = set(schema.names or ())
+            others = {normalize(name): at for at, name in enumerate(names) if name not in features}
+            if all(normalize(name) in others for name in wanted):
+                return [names.index(n) if n in names else others[normalize(n)] for n in wanted]
+            if schema.names and self.labelled and not self.labels:
+                raise ValueError(f"it lacks the label {preview(wanted)}; give --target or --labels")
+            if schema.names:
+                return []
+        positions = list(schema.layout.label_positions)
+        return positions if source.width == schema.width + len(positions) else []
+
+    def given_types(self, source: Source, labels: list[int]) -> dict[int, ColumnType]:
+        """The types that the format, then the model, and then the user give to columns."""
+        given = {at: t for at, t in source.types.items() if at not in labels or t == Numeric()}
+        if self.model and not (source.whole and not source.whole.non_numeric()):
+            given |= self._model_types(source, labels)
+        if isinstance(self.date_format, str):
+            first = next(iter(source.read((), True))).table.take(slice(50))
+            dates = [at for at in range(first.width) if _fits(first.column(at), self.date_format)]
+            if not dates:
+                raise ValueError(
+                    f"no column begins with dates like {self.date_format}; "
+                    "name one with --date-format COLUMN=FORMAT"
+                )
+            dates = [at for at in dates if not isinstance(given.get(at), Dropped | Categorical)]
+            given |= dict.fromkeys(dates, Temporal(self.date_format))
+        for name, form in self.date_format.items() if isinstance(self.date_format, Mapping) else ():
+            given |= dict.fromkeys(find(name, source), Temporal(form))
+        for columns, kind in (
+            (self.weight, Numeric(None)),
+            (self.numeric, Numeric(None, coerce=True)),
+            (self.categorical, Categorical()),
+            (self.drop, Dropped("as asked", is_excluded=True)),
+        ):
+            given |= dict.fromkeys(find(columns, source), kind)
+        return given
+
+    def _model_types(self, source: Source, labels: list[int]) -> dict[int, ColumnType]:
+        schema, features = self.model.schema, sorted(set(range(source.width)) - set(labels))
+        positions = schema.locate(
+            source.names and [source.names[at] for at in features], len(features)
+        )
+        types: dict[int, ColumnType] = dict.fromkeys(features, Dropped("not in the model"))
+        types |= {
+            features[at]: schema[i]
+            for i, at in enumerate(positions or range(schema.width))
+            if at >= 0
+        }
+        if not self.labelled or self.task == "regress":
+            types |= dict.fromkeys(
+                labels, Numeric(schema.decimal) if self.labelled else Dropped("the label")
+            )
+        if schema.layout.separator == source.layout.separator:
+            return types
+        # The training file's decimal mark says nothing about a file with another separator.
+        return {
+            at: replace(t, decimal=None) if isinstance(t, Numeric) else t for at, t in types.items()
+        }
+
+
+def as_list(columns: Columns) -> list[str | int]:
+    """None, one column or several, as a list."""
+    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
+
+
+def find(columns: Columns, source: Source) -> list[int]:
+    """The positions of some columns in a file."""
+    if not (wanted := as_list(columns)):
+        return []
+    return find_columns(wanted, source.names or list(map(str, range(source.width))))
+
+
+def _fits(column: Column, date_format: str) -> bool:
+    try:
+        days = parse_dates(Text.of(column), date_format)
+    except CellError:
+        return False
+    is_stored_as_time = not isinstance(column, Text) and column.dtype.kind == "M"
+    return bool((days == days).any()) and not is_stored_as_time

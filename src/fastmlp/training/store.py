@@ -1,0 +1,101 @@
+"""Training rows that are too many to encode in memory, ready to be fetched a block at a time."""
+
+import tempfile
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from fastmlp import memory
+from fastmlp.data.dataset import Dataset
+from fastmlp.data.table import Table
+from fastmlp.encoding.encoders import MatrixEncoder
+from fastmlp.engine.data import Examples
+from fastmlp.model import Model
+from fastmlp.training.supply import Block, InBlocks
+
+
+class Store:
+    """A large dataset as numbers. An array stays where it is, and a table goes to a temporary file."""
+
+    def __init__(
+        self, data: Dataset, model: Model, y_true: NDArray[Any], weights: Any, is_hashed: bool
+    ) -> None:
+        self._encoder, self._net = model.encoder, model.networks[0].architecture
+        ((self._kind, targets),) = model.target.for_network(y_true, self._net.sizes[-1]).items()
+        targets = targets if self._kind == "classes" else targets.astype(self._net.dtype)
+        source, hasher = data.source, xxhash.xxh3_128()
+        is_array = type(source) is Table and model.schema.is_numeric and not source.non_numeric()
+        # Pixels take less room once encoded, and a table takes far more.
+        self._is_encoded = isinstance(self._encoder, MatrixEncoder) and not is_array
+
+        def matrices() -> Iterable[NDArray[Any]]:
+            for block in data.blocks():
+                with block.error_context():
+                    X = model.matrix(block.table, warn=False)
+                if self._is_encoded:
+                    X = self._encoder.transform(X)
+                    X = X if X.dtype == np.uint8 else X.astype(self._net.dtype)
+                if is_hashed:
+                    hasher.update(np.ascontiguousarray(X).data)
+                yield X
+
+        self._rows, self._index = data.rows, None
+        if isinstance(source, Table) and is_array:
+            self._X, self._index = source.data, data.index
+            for _ in (
+                matrices() if is_hashed or not isinstance(self._encoder, MatrixEncoder) else ()
+            ):
+                pass  # which checks and hashes them
+        else:
+            self._X = _spill(matrices())
+        self._targets, self._weights = (self._by_stored_row(array) for array in (targets, weights))
+        for array in (self._targets, self._weights) if is_hashed else ():
+            hasher.update(b"" if array is None else array.data)
+        self.digest = hasher.hexdigest()
+        is_readable = self._X.flags.c_contiguous and self._X.dtype in (self._net.dtype, np.uint8)
+        is_plain = (
+            isinstance(self._encoder, MatrixEncoder) and self._X.shape[1] == self._encoder.width
+        )
+        self._in_place = self._examples(self._X, slice(None)) if is_plain and is_readable else None
+
+    def _by_stored_row(self, array: Any) -> Any:
+        if array is None or self._index is None:
+            return array if array is None else np.ascontiguousarray(array)
+        stored = np.zeros((len(self._X), *array.shape[1:]), array.dtype)
+        stored[self._index] = array
+        return stored
+
+    def _examples(self, X: Any, rows: Any) -> Examples:
+        weights = None if self._weights is None else self._weights[rows]
+        targets = {self._kind: self._targets[rows]}
+        return Examples(self._net, X, **targets, weights=weights, scaling=self._encoder.scaling)
+
+    def _fetch(self, rows: NDArray[np.int64]) -> Block:
+        rows = rows if self._index is None else self._index[rows]
+        if self._in_place:
+            return self._in_place, rows
+        X = self._X[rows] if self._is_encoded else self._encoder.transform(self._X[rows])
+        return self._examples(X, rows), np.arange(len(rows))
+
+    def supply(self, excluded: NDArray[np.int64]) -> InBlocks:
+        """The rows to train on, without some."""
+        rows = max(4096, memory.BLOCK_BYTES // (4 * max(self._encoder.width, 32)))
+        return InBlocks(self._rows, excluded, rows, self._fetch, lambda: memory.release(self._X))
+
+
+def _spill(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """Blocks of rows as one array, mapped from a nameless temporary file."""
+    with tempfile.TemporaryFile() as file:
+        dtype: Any = None
+        for block in blocks:
+            dtype = dtype or block.dtype
+            try:
+                file.write(np.ascontiguousarray(block, dtype).data)
+                file.flush()
+            except OSError as error:
+                message = f"cannot write to {tempfile.gettempdir()} (set TMPDIR): {error.strerror}"
+                raise OSError(error.errno, message) from None
+        return np.memmap(file, dtype, "r").reshape(-1, block.shape[1])
