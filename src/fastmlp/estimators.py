@@ -134,8 +134,8 @@ class _Estimator(BaseEstimator):
 class Classifier(ClassifierMixin, _Estimator):
     """Classes, or several yes-or-no labels, from arrays, sparse matrices or data frames.
 
-    Scaling, categories, dates, missing values and when to stop are all taken care of. A setting left as None
-    is chosen from the data; `recipe_` tells what was used.
+    Scaling, categories, dates, missing values and when to stop are all taken care of. A setting
+    left as None is chosen from the data; `recipe_` tells what was used.
 
     Args:
         hidden: The units in each hidden layer.
@@ -144,7 +144,7 @@ class Classifier(ClassifierMixin, _Estimator):
             "roc_auc".
         class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`.
         recipe: "auto", "classic", a `Recipe`, or a dict of any of its fields to change in "auto".
-        categorical: The names or positions of columns that hold categories though they are numbers.
+        categorical: The names or positions of columns of numbers that stand for categories.
         callback: Called with a network's `History` after each of its epochs. Return True to stop.
         verbose: Show a progress bar.
         n_jobs: The most threads. It does not change the result.

@@ -67,7 +67,7 @@ class CategoryIndex:
         if value in self._exact:
             return self._exact[value]
         for index, key in zip(self._indexes, _keys(value), strict=True):
-            if key is not None and len(codes := index.get(key, ())) == 1:
+            if key is not None and len(codes := index.get(key, [])) == 1:
                 return codes[0]
         # Other programs turn NA or None into a null, and a null into NA or None.
         if normalize(value) in MISSING:

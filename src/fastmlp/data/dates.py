@@ -128,10 +128,13 @@ def _by_order(cell: str, order: str | None) -> float:
     if not (match := _MOMENT.fullmatch(cell)):
         return np.nan
     date, hour, minute, second, half = match.groups()
-    days = {_day(date, each) for each in ([order] if order else ORDERS)} - {None} if date else {0}
-    if len(days) != 1:
-        return np.inf if days else np.nan
     hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour or 0)
-    return (
-        86400 * (days.pop() or 0) + 3600 * hours + 60 * int(minute or 0) + float(second or 0)
-    ) / 86400
+    seconds = 3600 * hours + 60 * int(minute or 0) + float(second or 0)
+    return (86400 * (_only_day(date, order) if date else 0) + seconds) / 86400
+
+
+@functools.lru_cache(2**16)
+def _only_day(date: str, order: str | None) -> float:
+    days = {_day(date, each) for each in ([order] if order else ORDERS)}
+    existing = [day for day in days if day is not None]
+    return existing[0] if len(existing) == 1 else np.inf if existing else np.nan

@@ -43,12 +43,12 @@ class Profile:
         """Take in some more rows."""
         text = Text.of(column)
         counts = text.counts
-        if self.values is not None and len(counts) <= MOST_CATEGORIES + 1:
-            for value, count in zip(text.values, counts, strict=True):
-                if count:
-                    self.values[value] += count
-        if self.values is None or max(len(self.values), len(counts) - 1) > MOST_CATEGORIES:
+        if self.values is None or len(self.values.keys() | text.values) > MOST_CATEGORIES:
             self.values = None
+        else:
+            for value, count in zip(text.values, counts, strict=True):
+                self.values[value] += count
+            self.values = +self.values  # without those that no row has
         if self.patterns is not None:
             totals = np.bincount(text.patterns.codes, counts).astype(int).tolist()
             self.patterns += Counter(dict(zip(text.patterns.values, totals, strict=True)))

@@ -33,6 +33,11 @@ def infer_decimal_mark(patterns: Mapping[str, int]) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
+def usual_decimal_mark(separator: str | None) -> str | None:
+    """The mark where no value proves one. A file with semicolons, tabs or bars may have either."""
+    return "." if separator in (None, ",", " ") else None
+
+
 def parse_numbers(text: Text, mark: str | None, coerce: bool = False) -> NDArray[np.float64]:
     """Each row's number, or NaN if it is missing. With `coerce`, so is any text that is no number."""
     patterns, kinds = text.patterns.values, text.patterns.codes

@@ -73,7 +73,8 @@ class Table:
 
     def drop(self, positions: Collection[int]) -> "Table":
         """The table without some columns."""
-        return Table(np.delete(self.data, list(positions), axis=1)) if positions else self
+        kept = np.delete(np.arange(self.width), list(positions)) if positions else None
+        return self if kept is None else Table(self.data[:, kept])
 
     def non_numeric(self) -> list[int]:
         """The positions of the columns that are not stored as numbers."""
@@ -168,8 +169,8 @@ class PolarsTable(Table):
         import polars as pl
 
         frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
-        for name in [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
-            column = frame[name]
+        for column in [frame[:, at] for at, dtype in enumerate(frame.dtypes) if dtype.is_nested()]:
+            name = column.name
             if (
                 column.dtype == pl.List
                 and len(sizes := column.list.len().drop_nulls().unique()) == 1
@@ -194,11 +195,9 @@ class PolarsTable(Table):
         return PolarsTable(frame)
 
     def non_numeric(self) -> list[int]:
-        dtypes = self.data.dtypes
-        others = {
-            dtype for dtype in set(dtypes) if not (dtype.is_numeric() or str(dtype) == "Boolean")
-        }
-        return [at for at, dtype in enumerate(dtypes) if dtype in others] if others else []
+        kinds: list[Any] = list(map(type, self.data.dtypes))
+        others = {k for k in set(kinds) if not (k.is_numeric() or k.__name__ == "Boolean")}
+        return [at for at, kind in enumerate(kinds) if kind in others] if others else []
 
     def matrix(self, positions: Sequence[int] | None = None) -> Any:
         table = self if positions is None else self._with(self.data[:, positions])
@@ -218,10 +217,19 @@ class PolarsTable(Table):
             if len(series) < 100:
                 return Text(*factorize(series.to_list()))
             values = series.unique(maintain_order=True)
+            if len(values) > len(series) / 2:  # a dictionary would cost more than it saves
+                return Text(series.to_list(), np.arange(len(series)))
             return Text(values.to_list(), series.cast(pl.Enum(values)).to_physical().to_numpy())
         if series.dtype in (pl.Decimal, pl.Int128, pl.Null):
             series = series.cast(pl.Float64)
         return as_column(series.to_numpy())
+
+    def is_empty(self, position: int) -> NDArray[np.bool_]:
+        """Which cells of a column are null or the empty string."""
+        column = self.data.to_series(position)
+        if str(column.dtype) == "String":
+            return (column.str.len_bytes().fill_null(0) == 0).to_numpy()
+        return column.is_null().to_numpy() if column.has_nulls() else np.zeros(self.rows, bool)
 
     def is_categorical(self, position: int) -> bool:
         return type(self.data.to_series(position).dtype).__name__ in ("Categorical", "Enum")

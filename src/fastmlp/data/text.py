@@ -33,7 +33,7 @@ def normalize(text: str, keep_case: bool = False) -> str:
 
 @dataclass(eq=False)
 class Text:
-    """A column's distinct values, and which of them each row has. A null is the empty string."""
+    """A column's values, mostly distinct, and which of them each row has. A null is empty."""
 
     values: list[str]
     codes: NDArray[np.integer[Any]]

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from fastmlp.data.images import ImageShape
+from fastmlp.data.numbers import usual_decimal_mark
 from fastmlp.data.schema import Categorical, ColumnType, Dropped, FileLayout, Schema, Temporal
 from fastmlp.data.text import normalize
 from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
@@ -31,7 +32,7 @@ def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
     else:
         used = encoder.used or range(encoder.columns)
         new = MatrixEncoder(len(used), encoder.scaling, encoder.largest, encoder.used)
-    decimal = source.get("decimal") or ("." if layout.separator in (None, ",", " ") else None)
+    decimal = source.get("decimal") or usual_decimal_mark(layout.separator)
     schema = Schema(encoder.columns, encoder.names, types, decimal, layout)
     unused = set(range(schema.width)) - set(used) if len(used) < schema.width else ()
     reasons = {at: encoder.left_out.get(str(schema.name(at)), "not used") for at in unused}

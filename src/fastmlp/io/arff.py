@@ -9,8 +9,9 @@ import polars as pl
 
 from fastmlp.data.schema import Numeric
 from fastmlp.data.table import PolarsTable
-from fastmlp.io.delimited import Reader, read_text
+from fastmlp.io.delimited import Reader
 from fastmlp.io.source import Block, Options, Source
+from fastmlp.io.text import read_text
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
@@ -30,8 +31,8 @@ def read_arff(path: Path, options: Options) -> Source:
     lines = [""] * head.count("\n") + rows[0].split("\n")
     table = "\n".join(_as_csv(line, number, defaults) for number, line in enumerate(lines, 1))
     start = table.lstrip("\n")[: 2**18]
-    reader = Reader(start, ",", options, lambda _: iter([(table.encode(), False)]), names)
-    source = reader.source(0)
+    reader = Reader(start, ",", options, lambda _: iter([(table, False)]), names)
+    source = reader.grid.source(reader.read)
 
     def read(verbatim: Collection[int], _: bool) -> Iterator[Block]:
         for block in source.read({*verbatim, *nominal}, False):
@@ -67,12 +68,8 @@ def _as_csv(line: str, number: int, defaults: list[str]) -> str:
                 f"line {number} is not pairs of an attribute's number and a value"
             ) from None
     elif tokens.count(",") == len(defaults) - 1:  # a value may have spaces and no quotes
-        cells = [
-            cell.strip()
-            for cell in " ".join(t.replace(",", "\0") if t == "," else t for t in tokens).split(
-                "\0"
-            )
-        ]
+        joined = " ".join("\0" if token == "," else token for token in tokens)
+        cells = [cell.strip() for cell in joined.split("\0")]
     else:
         cells = [token for token in tokens if token != ","]
     return ",".join('"' + _unquoted(cell).replace('"', '""') + '"' for cell in cells)

@@ -1,6 +1,5 @@
 """Excel workbooks."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import polars as pl
 
 from fastmlp.errors import preview
 from fastmlp.io.grid import Grid
-from fastmlp.io.source import Block, Options, Source
+from fastmlp.io.source import Options, Source
 from fastmlp.memory import check_fits
 
 
@@ -36,17 +35,11 @@ def read_excel(path: Path, options: Options) -> Source:
     exact = book.load_sheet(tables[0].name, header_row=None, skip_rows=0, dtypes="float")
     frame = pl.DataFrame(list(map(_unrounded, tables[0].to_polars(), exact.to_polars())))
     # A number that Excel stores has a decimal point here, whatever the cells of text have.
-    grid = Grid(frame.head(300).fill_null("").rows(), replace(options, decimal="."), ".")
-    frame.columns = grid.names
-    frame, lines = frame[grid.start :], np.arange(grid.start, frame.height) + 1
-
-    def read(verbatim: Collection[int], _: bool) -> list[Block]:
-        block = grid.clean(frame, lines, verbatim, lambda: [frame])
-        for row, reason in grid.preamble.items():
-            (block.skipped or {}).setdefault(reason, []).append(row + 1)
-        return [block]
-
-    return grid.source(read)
+    rows, lines = frame.head(300).fill_null("").rows(), np.arange(frame.height) + 1
+    grid = Grid(rows, lines[:300].tolist(), replace(options, decimal="."))
+    frame.columns = grid.header.names
+    frame, lines = frame[grid.header.start :], lines[grid.header.start :]
+    return grid.source(lambda verbatim, _: [grid.clean(frame, lines, verbatim, lambda: [frame])])
 
 
 def _unrounded(text: pl.Series, exact: pl.Series) -> pl.Series:

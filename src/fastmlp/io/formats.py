@@ -1,6 +1,7 @@
 """Which reader a file needs, by its first bytes rather than its name."""
 
 import atexit
+import contextlib
 import os
 import shutil
 import sys
@@ -28,12 +29,8 @@ def _spooled(path: Path) -> Path:
     """A temporary copy of a pipe, which can be read only once."""
     handle, name = tempfile.mkstemp("".join(path.suffixes))
     atexit.register(Path(name).unlink, missing_ok=True)
-    with (
-        os.fdopen(handle, "wb") as copy,
-        open(
-            sys.stdin.fileno() if str(path) == "-" else path, "rb", closefd=str(path) != "-"
-        ) as pipe,
-    ):
+    with os.fdopen(handle, "wb") as copy, contextlib.ExitStack() as stack:
+        pipe = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
         shutil.copyfileobj(pipe, copy)
     return Path(name)
 

@@ -55,7 +55,8 @@ def read_parquet(path: Path, options: Options) -> Source:
     def read(_: Collection[int], in_blocks: bool) -> Iterator[Block]:
         memory.check_fits(f"Reading {path}", 12 * rows * width * (not in_blocks))
         for part in memory.block_slices(rows, width) if in_blocks else [slice(0, rows)]:
-            table = PolarsTable.of(scan.slice(part.start, part.stop - part.start).collect())
+            query = scan.slice(part.start, part.stop - part.start) if in_blocks else scan
+            table = PolarsTable.of(query.collect())
             if table.width != width:
                 raise ValueError("a column holds vectors of more than one length")
             yield Block(table)

@@ -9,7 +9,7 @@ from fastmlp.data.inference import find_columns
 from fastmlp.data.labels import guess_label_column
 from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Temporal
 from fastmlp.data.text import Column, Text, normalize
-from fastmlp.errors import CellError, preview
+from fastmlp.errors import CellError, check_choice, preview
 from fastmlp.files import PathLike
 from fastmlp.io.source import Source
 
@@ -33,6 +33,7 @@ class Request:
     date_format: str | Mapping[str | int, str] | None = None
 
     def __post_init__(self) -> None:
+        check_choice("task", self.task or "classify", ("classify", "regress"))
         self.model = getattr(self.model, "model_", self.model)
         self.task = self.model.task if self.model else self.task
         self.labelled = self.model is None if self.labelled is None else self.labelled

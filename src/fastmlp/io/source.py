@@ -85,6 +85,10 @@ class Source:
     notes: list[str] = field(default_factory=list)
     whole: Table | None = None
 
+    def name(self, position: int) -> str:
+        """What messages call a column."""
+        return self.names[position] if self.names else str(position)
+
     @classmethod
     def of(cls, X: Any, **more: Any) -> Self:
         """From an array or a sparse matrix."""
@@ -119,14 +123,3 @@ def read_bytes(path: Path, most: int | None = None) -> bytes:
             parts.append(part)
             check_fits(f"Unzipping {path}", 4 * len(parts) * len(part))
         return b"".join(parts)
-
-
-def detect_encoding(content: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252, by all of the content."""
-    import chardet
-
-    encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-    found = chardet.detect(content, include_encodings=encodings, max_bytes=len(content) + 1)
-    if not found["encoding"]:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252; give --encoding")
-    return found["encoding"]
