@@ -310,36 +310,56 @@ def test_a_file_too_large_is_refused_before_it_is_read(cli):
     assert "GB of memory" in cli.error("train", "a.mat", *QUICK)
 
 
+# Rows and column types are from each data set's own description. The last number is a held-out
+# score that a constant does not reach.
+REAL_FILES = [
+    ("tables/titanic_train.csv", "--target Survived", 891, (5, 2, 4), "accuracy", 0.75),
+    ("tables/california_housing.csv", "--target median_house_value", 20_640, (8, 1, 0), "r2", 0.7),
+    ("tables/adult-train.csv", "--target -1", 32_561, (6, 8, 0), "accuracy", 0.84),
+    ("tables/bank.csv", "", 4521, (7, 9, 0), "roc_auc", 0.85),
+    ("tables/winequality-red.csv", "--target quality --task regress", 1599, (11, 0, 0), "r2", 0.25),
+    ("tables/letter-recognition.data", "--target 0", 20_000, (16, 0, 0), "accuracy", 0.85),
+    ("tables/mnist_train_100.csv", "--target 0", 100, (784, 0, 0), "accuracy", 0.5),
+    ("tables/hypothyroid.arff", "", 3772, (6, 21, 2), "accuracy", 0.97),
+    ("tables/yeast-train.arff", "--target Class*", 1500, (103, 0, 0), "roc_auc", 0.6),
+    ("tables/heart_scale", "", 270, (13, 0, 0), "accuracy", 0.7),
+    ("tables/ENB2012_data.xlsx", "--target Y1,Y2", 768, (8, 0, 0), "r2", 0.9),
+    ("tables/Concrete_Data.xls", "--target -1", 1030, (8, 0, 0), "r2", 0.8),
+    ("benchmark/diabetes_readmission.parquet", "--epochs 2", 71_518, None, "roc_auc", 0.6),
+    ("mat/ex5data1.mat", "--epochs 200", 12, (1, 0, 0), "r2", 0.4),
+    ("mat/ex6data2.mat", "", 863, (2, 0, 0), "accuracy", 0.85),
+    ("mat/spamTrain.mat", "", 4000, (1899, 0, 0), "accuracy", 0.95),
+    ("mat/USPS.mat", "--pixel-order rows", 11_000, (256, 0, 0), "accuracy", 0.95),
+    ("mnist/t10k-images-idx3-ubyte.gz", "", 10_000, (784, 0, 0), "accuracy", 0.93),
+]
+
+
+@pytest.mark.parametrize(("name", "options", "rows", "types", "score", "least"), REAL_FILES)
+def test_real_files(cli, data, name, options, rows, types, score, least):
+    result = cli.json(
+        "train", data / name, "--epochs", 20, "--ensemble", 1, *options.split(), "-o", "m"
+    )
+    assert result["training"]["rows"] + result["held_out"]["rows"] == rows
+    found = {column["name"]: column["type"] for column in result["columns"]}
+    if types:
+        assert tuple(map(list(found.values()).count, ("number", "category", "left out"))) == types
+    else:
+        assert (found["diag_1"], found["num_medications"]) == ("category", "number")
+    assert result["held_out"][score] > least
+    assert len(cli("predict", "m", data / name).splitlines()) == 1 + rows
+
+
 @pytest.mark.parametrize(
-    ("name", "options", "other"),
+    ("name", "options", "other", "rows"),
     [
-        ("tables/titanic_train.csv", "--target Survived", "tables/titanic_test.csv"),
-        ("tables/california_housing.csv", "--target median_house_value", None),
-        ("tables/adult-train.csv", "--target -1", "tables/adult-test.csv"),
-        ("tables/bank.csv", "", None),
-        ("tables/winequality-red.csv", "--target quality --task regress", None),
-        ("tables/letter-recognition.data", "--target 0", None),
-        ("tables/mnist_train_100.csv", "--target 0", "tables/mnist_test_10.csv"),
-        ("tables/hypothyroid.arff", "", None),
-        ("tables/yeast-train.arff", "--target Class*", "tables/yeast-test.arff"),
-        ("tables/heart_scale", "", None),
-        ("tables/ENB2012_data.xlsx", "--target Y1,Y2", None),
-        ("tables/Concrete_Data.xls", "--target -1", None),
-        ("mat/ex5data1.mat", "", None),
-        ("mat/ex6data2.mat", "", None),
-        ("mat/spamTrain.mat", "", "mat/spamTest.mat"),
-        ("mat/USPS.mat", "--pixel-order rows", None),
-        ("mnist/t10k-images-idx3-ubyte.gz", "", None),
-        ("handwriting/drawings", "", None),
+        ("tables/titanic_train.csv", "--target Survived", "tables/titanic_test.csv", 418),
+        ("tables/adult-train.csv", "--target -1", "tables/adult-test.csv", 16_281),
+        ("tables/mnist_train_100.csv", "--target 0", "tables/mnist_test_10.csv", 10),
+        ("tables/yeast-train.arff", "--target Class*", "tables/yeast-test.arff", 917),
+        ("mat/spamTrain.mat", "", "mat/spamTest.mat", 1000),
+        ("handwriting/drawings", "", "handwriting/drawings", 200),
     ],
 )
-def test_real_files(cli, data, name, options, other):
-    cli("train", data / name, *options.split(), "--epochs", 20, "--ensemble", 1, "-o", "m")
-    scores = cli.json("evaluate", "m", data / name)
-    assert (
-        scores["r2"] > 0.4
-        if "r2" in scores
-        else scores.get("label_accuracy", scores["accuracy"]) > 0.8
-    )
-    rows = fastmlp.read_data(data / (other or name), model=fastmlp.load("m")).rows
-    assert len(cli("predict", "m", data / (other or name)).splitlines()) == 1 + rows
+def test_real_files_for_prediction(cli, data, name, options, other, rows):
+    cli("train", data / name, *options.split(), *QUICK)
+    assert len(cli("predict", "m", data / other).splitlines()) == 1 + rows

@@ -207,3 +207,14 @@ def test_estimators_do_not_copy_a_mapped_array(tmp_path, sorted_rows, dtype):
     tracemalloc.stop()
     assert peak < 4 * X.size / 2
     assert model.score(X, y) > 0.98
+
+
+def test_sweep_and_report_on_a_large_file(cli, sorted_rows):
+    X, y = sorted_rows
+    pl.DataFrame(X[:, :5]).with_columns(label=y).write_csv("a.csv")
+    options = "--hidden 16 --ensemble 1 --epochs 3 --rows 0.05,1 -o m"
+    result = cli.json("sweep", "a.csv", *options.split())
+    assert result["trials"][0]["validation"] < result["trials"][1]["validation"]
+    assert result["held_out"]["accuracy"] > 0.9
+    cli("report", "m", "a.csv", "-o", "r.html")
+    assert f"{result['held_out']['accuracy']:.2%}" in Path("r.html").read_text(encoding="utf-8")

@@ -1,8 +1,10 @@
 import json
 import os
 import pickle
+import shutil
 
 import numpy as np
+import polars as pl
 import pytest
 import safetensors
 import safetensors.numpy
@@ -11,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastmlp
 from helpers import ROOT, passengers
 
-MODELS = ROOT / "tests/models"
+MODELS, RELEASED = ROOT / "tests/models", ROOT / "tests/released"
 
 
 @pytest.fixture
@@ -89,3 +91,37 @@ def test_files_of_every_format_version_still_open(path):
     )
     assert model.histories[0].epochs == 3
     assert "name" in model.left_out
+
+
+def test_a_changed_byte_is_noticed(saved):
+    content = bytearray(saved[1].read_bytes())
+    content[-9] ^= 1
+    saved[1].write_bytes(content)
+    with pytest.raises(ValueError, match=r"model\.safetensors is a damaged fastmlp model"):
+        fastmlp.load(saved[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("1-german", "german-later.csv"), ("1-plain", "plain.csv")]
+)
+def test_version_1_reads_files_as_its_release_did(cli, name, file):
+    """Each .csv beside a model holds what that release predicted."""
+    expected = pl.read_csv(RELEASED / f"{name}.csv")
+    fastmlp.load(RELEASED / f"{name}.safetensors").save("saved again")
+    for path in RELEASED / f"{name}.safetensors", "saved again":
+        found = pl.read_csv(cli("predict", path, RELEASED / file, "--probabilities").encode())
+        assert found["prediction"].equals(expected["prediction"])
+        assert_allclose(found[:, 1:], expected[:, 1:], rtol=1e-5)
+
+
+def test_a_released_checkpoint_and_trials_file_resume(cli):
+    shutil.copy(RELEASED / "1-plain.checkpoint", "m.checkpoint")
+    options = "--target 0 --recipe classic --solver adam --hidden 3 --epochs 9 --resume -o m"
+    assert "Resuming from" in cli.run("train", RELEASED / "plain.csv", *options.split()).err
+    assert fastmlp.load("m").histories[0].epochs == 9
+    shutil.copy(RELEASED / "1-plain.trials", "trials")
+    data, said = fastmlp.read_data(RELEASED / "plain.csv", 0), []
+    fastmlp.sweep(
+        data, {"lam": [0.0, 1.0]}, "classic", {"epochs": 5}, journal="trials", progress=said.append
+    )
+    assert said[0] == "1 of 2 trials done"

@@ -22,7 +22,7 @@ def merge_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     keep_case = not _are_slips({key: group for key, group in groups.items() if len(group) > 1})
     keys = {value: text if keep_case else text.casefold() for value, text in spellings.items()}
     commonest: dict[str, str] = {}
-    for value in sorted(counts, key=lambda value: (-counts[value], value)):
+    for value in sorted(counts, key=lambda value: (-counts[value], value.swapcase())):
         commonest.setdefault(keys[value], value.strip())
     return {value: commonest[key] for value, key in keys.items()}
 

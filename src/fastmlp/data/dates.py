@@ -61,9 +61,10 @@ def _day(date: str, order: str) -> int | None:
     return (moment - _EPOCH).days if len(year) > 1 else None
 
 
-def valid_fraction(dates: Collection[str], order: str) -> float:
-    """The fraction of dates that exist if their fields are in this order."""
-    return sum(_day(date, order) is not None for date in dates) / len(dates) if dates else 1
+def valid_fraction(dates: Collection[str], *orders: str) -> float:
+    """The fraction of dates that exist if their fields are in one of these orders."""
+    valid = sum(any(_day(date, order) is not None for order in orders) for date in dates)
+    return valid / len(dates) if dates else 1
 
 
 def infer_order(dates: Collection[str], known: str | None = None) -> str | None:

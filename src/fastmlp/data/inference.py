@@ -129,12 +129,10 @@ def _infer_type(profile: Profile) -> ColumnType:
     if not strays or (is_varied and sum(strays.values()) <= (1 - _MOSTLY) * total):
         return Categorical() if _are_codes(profile, present, strays) else Numeric(None)
     dates = sum(count for pattern, count in present.items() if is_date(pattern))
-    if dates == total or (is_varied and dates >= _MOSTLY * total):
-        valid = max(valid_fraction(profile.dates, order) for order in ORDERS)
-        if valid >= 0.5 and not any(
-            re.fullmatch(r"\d{4}-(?!0|1[012])\d\d", d) for d in profile.dates
-        ):
-            return Temporal()
+    is_mostly = dates == total or (is_varied and dates >= _MOSTLY * total)
+    # Versions such as 7.88.90 and seasons such as 2019-20 have the pattern of dates too.
+    if is_mostly and valid_fraction(profile.dates, *ORDERS) >= _MOSTLY:
+        return Temporal()
     return Categorical()
 
 

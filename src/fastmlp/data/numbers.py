@@ -30,7 +30,7 @@ def decimal_marks(pattern: str) -> str:
 def infer_decimal_mark(patterns: Mapping[str, int]) -> str | None:
     """The mark that more values prove, such as 0,5 or 1.234,5. Neither 12 nor 1.500 proves any."""
     votes = {m: sum(n for p, n in patterns.items() if decimal_marks(p) == m) for m in _FORMS}
-    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    return max(votes, key=votes.__getitem__) if votes["."] != votes[","] else None
 
 
 def usual_decimal_mark(separator: str | None) -> str | None:

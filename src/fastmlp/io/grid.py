@@ -3,15 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from fastmlp.data.numbers import infer_decimal_mark, usual_decimal_mark
+from fastmlp.data.numbers import decimal_marks, infer_decimal_mark, usual_decimal_mark
 from fastmlp.data.schema import ColumnType, Dropped, FileLayout
 from fastmlp.data.table import PolarsTable
+from fastmlp.data.text import MISSING
 from fastmlp.io.footer import Frames, find_footer
 from fastmlp.io.header import Header, Rows, find_header, patterns_of
 from fastmlp.io.source import Block, Options, Source
@@ -62,17 +64,19 @@ class Grid:
     def _find_numbers(self, decimal: str | None) -> None:
         cells, rows = [cell for column in self._columns for cell in column], len(self._columns[0])
         patterns = patterns_of(cells)
-        self._proven = infer_decimal_mark(Counter(patterns))
+        found = {self.header.names[at]: patterns[at * rows : at * rows + rows] for at in self._kept}
+        numbers = MISSING | set(filter(decimal_marks, set(patterns)))
+        numeric = (own for own in found.values() if numbers.issuperset(own))
+        self._proven = infer_decimal_mark(Counter(chain.from_iterable(numeric)))
         self.decimal = decimal or self._proven or usual_decimal_mark(self._separator)
         self.null = next((null for null in _NULLS[1:] if null in cells), None)
         fraction = rf"([{self.decimal}]\d*)?(e[-+]?\d+)?" if self.decimal else ""
         form, nulls = re.compile(rf"[-+]?(0|9\d*|(?=.\d)){fraction}"), set(map(str.lower, _NULLS))
         plain = nulls | set(filter(form.fullmatch, set(patterns)))
         whole = nulls | {pattern for pattern in plain if pattern.lstrip("-+").isdigit()}
-        found = {
-            self.header.names[at]: set(patterns[at * rows : at * rows + rows]) for at in self._kept
+        self._plain = {
+            n: whole.issuperset(own) for n, own in found.items() if plain.issuperset(own)
         }
-        self._plain = {name: own <= whole for name, own in found.items() if own <= plain}
 
     def plain_columns(self, verbatim: Collection[int]) -> dict[str, bool]:
         """The columns that may be parsed as numbers, and for each whether it looks whole."""
