@@ -375,3 +375,54 @@ def test_reading_imports_no_numba(tmp_path):
         "import fastmlp, sys; fastmlp.read_data('a.csv'); assert 'numba' not in sys.modules",
         tmp_path,
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("Exported by,Bob\nDate,2024-01-01\n\na,b,y\n1,2,p\n3,4,q\n5,6,p\n", ["a", "b", "y"], 3),
+        (",,a,y\nu,1,1.5,p\nu,2,2.5,q\nv,1,3.5,p\n", ["a", "y"], 3),
+        (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n", ["a"], 2),
+        ("\ufeffa,b,y\n1,2,p\n3,4,q\n" * 2, ["a", "b", "y"], 4),
+        ("fever,flu\n" + "fever,flu\nno,no\nfever,no\n" * 9, ["fever", "flu"], 27),
+        ("a,b,c\n" + "u,1,2\n" * 4 + "Total,4,8\nMax,1,2\n", ["a", "b", "c"], 4),
+    ],
+)
+def test_the_table_is_found(text, names, rows):
+    data = fastmlp.read_data(write(text), labelled=False, header=True)
+    assert (data.X.columns, data.rows) == (names, rows)
+
+
+def test_a_sparse_first_row_is_no_header():
+    assert (
+        fastmlp.read_data(write("green,xl,,,p\n" + "red,s,0,0,p\nblue,m,1,0,q\n" * 5), -1).rows
+        == 11
+    )
+
+
+def test_ditto_marks_swallow_no_rows():
+    with pytest.raises(ValueError, match="line 3 has a stray quote"):
+        fastmlp.read_data(write("c,n,label\n" + 'k,1,p\n",2,q\n' * 6))
+
+
+def test_labels_that_only_their_spelling_tells_apart():
+    for labels in ["1.1", "1.10", "1.2"], [2**53, 2**53 + 1]:
+        assert set(labelled(labels * 3).y.tolist()) == set(labels)
+    assert labelled([f"{i % 20 * 1.37:06.2f}" for i in range(200)]).task == "regress"
+
+
+@pytest.mark.parametrize("labels", [["big cat", "small dog"] * 5, [0, 1] * 5])
+@pytest.mark.parametrize("options", [{}, {"index": False}, {"index": False, "header": False}])
+def test_a_file_of_labels_from_pandas(labels, options):
+    np.save("X.npy", np.eye(10))
+    pd.Series(labels, name="label" if options == {} else None).to_csv("y.csv", **options)
+    assert fastmlp.read_data("X.npy", labels="y.csv").y.tolist() == labels
+
+
+def test_times_and_dates_in_other_formats():
+    times = [datetime.time(hour, 5) for hour in range(6)]
+    pl.DataFrame({"c": times, "label": list("ababab")}).write_excel("a.xlsx")
+    assert fastmlp.read_data("a.xlsx").X.equals(column(times).X)
+    assert column(["2024-01-01", "0000-00-00"]).X["c"][1] is None
+    head = '@relation r\n@attribute d date "yyyy-dd-MM"\n@attribute class {a,b}\n@data\n'
+    assert fastmlp.read_data(write(head + "2020-01-03,a\n", "a.arff")).X["d"][0].month == 3

@@ -92,6 +92,8 @@ def parse_dates(text: Text, form: str | None) -> NDArray[np.float64]:
     """Each row's days, or NaN if it is missing. `form` is one of `ORDERS` or a `strptime` format."""
     patterns, is_format = text.patterns, "%" in (form or "")
     is_present = np.array([pattern not in MISSING for pattern in patterns.values])[patterns.codes]
+    if any(pattern.startswith("0") for pattern in patterns.values):  # MySQL's null
+        is_present &= [not value.startswith("0000-00-00") for value in text.values]
     cells, days = np.array(text.values, object)[is_present], np.full(len(text.values), np.nan)
     if not is_format and all(p in MISSING or _ISO.fullmatch(p) for p in patterns.values):
         try:

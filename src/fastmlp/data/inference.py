@@ -143,7 +143,7 @@ def _are_codes(profile: Profile, present: Mapping[str, int], strays: Mapping[str
     if _is_free_text(profile.values):
         return False
     if any(re.match(r"0\d", pattern) for pattern in present):
-        return all(re.fullmatch(r"\d+(\.\d+)?", pattern) for pattern in present)
+        return all(map(str.isdigit, present))
     # A frame holds numbers as text on purpose, unless a word such as ? forced it to.
     is_deliberate = profile.is_typed and set(profile.patterns or ()) <= {"", *present}
     return is_deliberate and all(map(str.isdigit, present))

@@ -1,6 +1,7 @@
 """Models of earlier format versions as today's objects. docs/model-file.md describes each version."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,6 +12,8 @@ from fastmlp.data.text import normalize
 from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
 from fastmlp.model import Model
+
+_EXCEL_DAY_0 = -25_568  # 1899-12-31
 
 
 def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
@@ -55,7 +58,11 @@ def _category_from_1(
 
 def _date_from_1(position: int, time: Any, periods: list[float], day_first: Any, zone: Any) -> Any:
     order = {True: "dmy", False: "mdy", None: None}[day_first]
-    return DateEncoder(position, time[0], periods), Temporal(order, zone)
+    time = time[0]
+    if _EXCEL_DAY_0 <= time.low <= time.high < _EXCEL_DAY_0 + 1:  # times of day from a workbook
+        shifted = ("centre", "low", "high", "edges")
+        time = replace(time, **{name: getattr(time, name) - _EXCEL_DAY_0 for name in shifted})
+    return DateEncoder(position, time, periods), Temporal(order, zone)
 
 
 # For each version, what builds the kinds of object that have changed since.

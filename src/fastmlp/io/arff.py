@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from fastmlp.data.schema import Numeric
+from fastmlp.data.schema import ColumnType, Numeric, Temporal
 from fastmlp.data.table import PolarsTable
 from fastmlp.io.delimited import Reader
 from fastmlp.io.source import Block, Options, Source
@@ -16,6 +16,8 @@ from fastmlp.io.text import read_text
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
 _ATTRIBUTE = re.compile(rf"(?im)^\s*@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")
+_DATE_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "MM": "%m", "dd": "%d"}  # Java's, and ours
+_DATE_FIELDS |= {"HH": "%H", "mm": "%M", "ss": "%S", "SSS": "%f"}
 
 
 def read_arff(path: Path, options: Options) -> Source:
@@ -41,7 +43,14 @@ def read_arff(path: Path, options: Options) -> Source:
             yield Block(PolarsTable(frame.with_columns(categories)), block.lines)
 
     numeric = [at for at, kind in enumerate(kinds) if re.match(r"(?i)numeric|real|integer", kind)]
-    return replace(source, read=read, types=dict.fromkeys(numeric, Numeric()))
+    types: dict[int, ColumnType] = dict.fromkeys(numeric, Numeric())
+    for at, kind in enumerate(kinds):
+        if date := re.fullmatch(r"(?i)date\s+(.+)", kind):
+            form = re.sub(
+                r"(\w)\1+", lambda field: _DATE_FIELDS.get(field[0], field[0]), _unquoted(date[1])
+            )
+            types[at] = Temporal(form.replace("'", ""))
+    return replace(source, read=read, types=types)
 
 
 def _unquoted(token: str) -> str:

@@ -173,7 +173,14 @@ class Reader:
                 return None  # Polars takes a quote after a space as text
             breaks = column.str.count_matches("\n", literal=True).fill_null(0).to_numpy()
             lines[1:] += breaks[:-1].cumsum(dtype=np.int64)
+            if any(map(self._is_rows, column.filter(breaks > 0))):
+                return None
         return frame, lines
+
+    def _is_rows(self, cell: str) -> bool:
+        """Whether a quoted cell of several lines has the separators of just so many rows."""
+        expected = cell.count("\n") * (len(self._names) - 1)
+        return cell.count(self._separator) == expected > 1 and f"{self._separator} " not in cell
 
     def _hides_zeros(self, content: Any, skip: int, text: list[pl.Series]) -> bool:
         """Whether a cell such as 007 was read as a number. Reading all as text takes far longer."""
@@ -199,6 +206,8 @@ class Reader:
                     f"line {line} has {len(row)} cells, and the table {width} columns; "
                     "put quotes around a cell that holds the separator, or give --separator"
                 )
+            if any("\n" in cell and self._is_rows(cell) for cell in row):
+                raise ValueError(f"line {line} has a stray quote, which swallows the rows after it")
             rows.append(row[:width] + [""] * (width - len(row)))
             lines.append(line - first)
         schema = dict.fromkeys(self._names, pl.String)

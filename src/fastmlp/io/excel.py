@@ -33,7 +33,7 @@ def read_excel(path: Path, options: Options) -> Source:
         choice = f"choose one of the sheets {preview(sheet.name for sheet in tables)} with --sheet"
         raise ValueError(choice if tables else "it holds no data")
     exact = book.load_sheet(tables[0].name, header_row=None, skip_rows=0, dtypes="float")
-    frame = pl.DataFrame(list(map(_unrounded, tables[0].to_polars(), exact.to_polars())))
+    frame = pl.DataFrame(list(map(_as_text, tables[0].to_polars(), exact.to_polars())))
     # A number that Excel stores has a decimal point here, whatever the cells of text have.
     rows, lines = frame.head(300).fill_null("").rows(), np.arange(frame.height) + 1
     grid = Grid(rows, lines[:300].tolist(), replace(options, decimal="."))
@@ -42,7 +42,8 @@ def read_excel(path: Path, options: Options) -> Source:
     return grid.source(lambda verbatim, _: [grid.clean(frame, lines, verbatim, lambda: [frame])])
 
 
-def _unrounded(text: pl.Series, exact: pl.Series) -> pl.Series:
-    """A number's text has only nine decimals; put the others back."""
+def _as_text(text: pl.Series, exact: pl.Series) -> pl.Series:
+    """A number's text has only nine decimals, and a time of day comes with Excel's day 0."""
+    text = text.str.replace(r"^1899-12-3[01] (\d\d:)", "$1")
     is_rounded = (text.cast(pl.Float64, strict=False) != exact).fill_null(False)
     return exact.cast(pl.String).zip_with(is_rounded, text).alias(text.name)

@@ -46,6 +46,8 @@ def find_footer(
                 is_mean and _agree(own[has], means).all()
             ):
                 footer[row] = "a total"
+                if is_sum or is_mean:  # what follows, such as a maximum, is no data either
+                    footer |= {r: "a total" for r in tail if r > row and any(cells[r][1:])}
     # A note is a lone cell at the very end, set off from the table or among numbers or dates.
     firsts = patterns_of(row[0] for row in cells)
     for row in tail:

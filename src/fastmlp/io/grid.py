@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from fastmlp.io.footer import Frames, find_footer
 from fastmlp.io.header import Header, Rows, find_header, patterns_of
 from fastmlp.io.source import Block, Options, Source
 
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")  # as pandas names its index, once it is saved and read
 _NULLS = ["", "?", "NA", "N/A", "NaN", "nan", "null", "NULL"]  # the commonest of `MISSING`
 
 
@@ -87,11 +88,16 @@ class Grid:
         """The table, given a function that reads its blocks."""
         has_header, first = self.header.is_present, self._columns[0]
         names = [self.header.names[at] for at in self._kept] if has_header else None
-        types: dict[int, ColumnType] = {}
-        counts = (tuple(map(str, range(start, start + len(first)))) for start in (0, 1))
-        is_counter = not has_header and len(first) >= 20 and len(self._kept) > 2 and first in counts
-        if is_counter or (names and names[0] == "Unnamed: 0"):
-            types[0] = Dropped("the index", is_excluded=True)
+        if names:
+            index = set(takewhile(lambda at: names[at] == f"Unnamed: {at}", range(len(names))))
+            index |= {at for at, name in enumerate(names) if _INDEX.fullmatch(name)}
+        else:  # row numbers, perhaps of a table that has lost some rows
+            counts = [int(cell) for cell in first if cell.isdecimal()]
+            is_counter = len(counts) == len(first) >= 20 and counts[-1] < 2 * len(counts)
+            index = (
+                {0} if is_counter and len(self._kept) > 2 and min(np.diff(counts)) > 0 else set()
+            )
+        types: dict[int, ColumnType] = dict.fromkeys(index, Dropped("the index", is_excluded=True))
         layout = FileLayout(has_header, self._separator, unit="line")
         source = Source(read, len(self._kept), names, size, types, False, self._proven, layout)
         if not has_header:
@@ -117,11 +123,11 @@ class Grid:
         masks = {"empty": empty_rows(frame)}
         if frame.width == 1:  # there, an empty line between others is a missing value
             masks["empty"] = np.minimum.accumulate(masks["empty"][::-1])[::-1] & bool(whole_table)
-        if self.header.is_present and is_text:
-            same = [
-                frame[n].eq_missing(n).to_numpy() for n in frame.columns[:20] if n != "Unnamed: 0"
-            ]
-            masks["the header again"] = np.all(same, axis=0)
+        if self.header.is_present and is_text and frame.width > 1:
+            names = [name for name in frame.columns[:20] if not _INDEX.fullmatch(name)]
+            is_name = np.array([frame[name].eq_missing(name).to_numpy() for name in names])
+            if names and (is_name == is_name[0]).all():  # else the names are ordinary values
+                masks["the header again"] = is_name[0]
         skipped |= {reason: lines[mask].tolist() for reason, mask in masks.items()}
         if (is_skipped := np.any(list(masks.values()), axis=0)).any():
             frame, lines = frame.filter(~is_skipped), lines[~is_skipped]

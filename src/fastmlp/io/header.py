@@ -45,8 +45,11 @@ def find_header(rows: list[list[str]], options: Options) -> Header:
     later = used[len(used) // 2 :]
     width = Counter(len(rows[i]) for i in later).most_common(1)[0][0]
     typical = sorted(filled[i] for i in later)[len(later) // 2]
-    full = (i for i in used if filled[i] > typical / 2 and len(rows[i]) >= min(width - 1, typical))
-    first = next((i for i in used[:20] if _has_names(rows[i], options, 0.5)), next(full, used[0]))
+    is_indexed = typical == width == 2  # then a header may have just one name, after a gap
+    least = max(typical / 2, min(typical, 2))
+    full = (i for i in used if filled[i] >= least or (is_indexed and not rows[i][0]))
+    first = next((i for i in full if len(rows[i]) >= min(width - 1, typical)), used[0])
+    first = next((i for i in used[:20] if _is_surely_header(rows, i, options)), first)
     above = rows[first - 1] if first else []
     is_comment = len(above) == width > 1 and above[0].startswith("# ")
     if is_comment and is_value(*patterns_of(rows[first][:1])):
@@ -54,7 +57,11 @@ def find_header(rows: list[list[str]], options: Options) -> Header:
     body = [rows[i] for i in used if i > first][:200]
     width = max(width, len(rows[first]))
     if not _is_header(rows[first], body, options):
-        like_data = (i for i in used if filled[i] > 1 or any(map(is_value, patterns_of(rows[i]))))
+        like_data = (
+            i
+            for i in used
+            if options.schema or filled[i] > 1 or any(map(is_value, patterns_of(rows[i])))
+        )
         first = min(first, next((i for i in like_data if len(rows[i]) >= width), first))
         titles = tuple((i, "a title") for i in range(first) if filled[i])
         return Header([f"{UNNAMED}{at}" for at in range(width)], False, first, titles)
@@ -73,7 +80,7 @@ def _unique_names(cells: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     copies = Counter[str]()
     for at, cell in enumerate(cells):
-        name = cell or f"Unnamed: {at}"
+        name = cell = cell or f"Unnamed: {at}"
         while name in names:
             copies[cell] += 1
             name = f"{cell}.{copies[cell]}"
@@ -86,6 +93,18 @@ def _has_names(row: Sequence[str], options: Options, fraction: float) -> bool:
     names = (options.schema and options.schema.names) or ()
     known = {normalize(name) for name in names[:200] if not re.fullmatch(r"-?\d{1,3}", name)}
     return bool(known) and len(known & set(map(normalize, row))) > fraction * len(known)
+
+
+def _is_surely_header(rows: Rows, at: int, options: Options) -> bool:
+    """Whether a row has the model's names, or stands after a gap with only words above numbers."""
+    if _has_names(rows[at], options, 0.5):
+        return True
+    if at == 0 or any(rows[at - 1]) or not all(rows[at]):
+        return False
+    own, *below = (patterns_of(row[:200]) for row in rows[at : at + 4])
+    has_numbers = any(all(map(is_value, column)) for column in zip(*below, strict=False))
+    is_widest = all(sum(map(bool, row)) < len(rows[at]) for row in rows[:at])
+    return has_numbers and is_widest and not any(map(is_value, own))
 
 
 def _is_header(row: Sequence[str], body: Rows, options: Options) -> bool:
@@ -105,6 +124,7 @@ def _is_header(row: Sequence[str], body: Rows, options: Options) -> bool:
     for cell, pattern, column in zip(row, patterns, zip(*body, strict=False), strict=False):
         below = [p for p in patterns_of(column[:20]) if p not in MISSING]
         if pattern in MISSING or not below:
+            votes -= bool(below) and any(row[: row.index(cell)])  # only an index has no name
             continue
         if sum(map(is_value, below)) > 0.7 * len(below):
             votes += -1 if is_value(pattern) else 3

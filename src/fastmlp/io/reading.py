@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape
-from fastmlp.data.labels import LabelColumn, parse_labels
+from fastmlp.data.labels import LabelColumn, guess_label_column, parse_labels
 from fastmlp.data.schema import Dropped, Numeric
 from fastmlp.data.table import Table, is_sparse
 from fastmlp.errors import CellError, check_choice, error_context, in_column, preview
@@ -68,17 +68,20 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
             source.whole.data = np.asarray(source.whole.data)  # a small map is as good as memory
         labels = request.label_positions(source)
         weights, ids = find(request.weight, source)[:1], find(request.id_column, source)[:1]
-        scan = Scan(
+        read = partial(
+            Scan,
             source,
             request.given_types(source, labels),
             labels,
             needs_labels=bool(request.labelled),
-            verbatim=labels if request.labelled and request.task == "classify" else (),
             gathered=weights,
             id_position=ids[0] if ids else None,
             decimal=options.decimal,
             in_blocks=in_blocks,
         )
+        scan = read(verbatim=labels if request.labelled and request.task == "classify" else ())
+        if request.task is None and any(_may_hide_classes(scan.columns.get(at)) for at in labels):
+            scan = read(verbatim=labels)
     unlabelled = scan.skipped.pop("no label", [])
     with error_context(path, scan.lines, source.layout.unit):
         first = scan.features(scan.first)
@@ -102,6 +105,12 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
         where = _lines(unlabelled, source.layout.unit)
         data.notes.append(f"Left out {len(unlabelled):,} row(s) with no label: {where}.")
     return data.take(np.flatnonzero(~is_missing)) if is_missing.any() else data
+
+
+def _may_hide_classes(labels: Any) -> bool:
+    """Whether labels that came as floats would be classes that only their spelling tells apart."""
+    values = np.unique(labels[:1000]) if getattr(labels, "dtype", None) == np.float64 else ()
+    return len(values) <= 2 and any(value % 1 or abs(value) >= 2**53 for value in values)
 
 
 def _lines(lines: list[int], unit: str = "line") -> str:
@@ -177,9 +186,11 @@ def _add_labels(
 
 def _only_labels(source: Source, options: Options) -> tuple[list[LabelColumn], int]:
     """The columns of a table that holds nothing but labels, and its number of rows."""
-    every = list(range(source.width))
+    every = [at for at in range(source.width) if not isinstance(source.types.get(at), Dropped)]
+    with contextlib.suppress(ValueError):  # a label beside its ids
+        every = [guess_label_column(source.names)]
     scan = Scan(source, {}, every, verbatim=every, gathered=every, decimal=options.decimal)
-    names = ["y"] if source.width == 1 else [f"y{at}" for at in every]
+    names = ["y"] if len(every) == 1 else [f"y{i}" for i in range(len(every))]
     return [c._replace(name=n) for c, n in zip(scan.label_columns(), names, strict=True)], len(
         scan.lines
     )
@@ -187,11 +198,14 @@ def _only_labels(source: Source, options: Options) -> tuple[list[LabelColumn], i
 
 def _read_label_file(path: Path, rows: int, options: Options) -> list[LabelColumn]:
     """The number of rows tells whether the file has a header."""
-    for header in False, True:
+    for header in None, False, True:
         source = open_source(path, Options(header, encoding=options.encoding))
         columns, count = _only_labels(source, options)
-        if count != rows + 1:
+        if source.layout.separator == " " and not isinstance(columns[-1].kind, Numeric):
+            source = open_source(path, Options(header, "\t", encoding=options.encoding))
+            columns, count = _only_labels(source, options)  # names of several words
+        if count == rows:
+            return columns
+        if abs(count - rows) > 1:
             break
-    if count != rows:
-        raise ValueError(f"it has {count:,} labels, and the data has {rows:,} rows")
-    return columns
+    raise ValueError(f"it has {count:,} labels, and the data has {rows:,} rows")

@@ -67,17 +67,19 @@ class Request:
         """The types that the format, then the model, and then the user give to columns."""
         given = {at: t for at, t in source.types.items() if at not in labels or t == Numeric()}
         if self.model and not (source.whole and not source.whole.non_numeric()):
+            dates = {at: t for at, t in given.items() if isinstance(t, Temporal)}
             given |= self._model_types(source, labels)
+            given |= {at: t for at, t in dates.items() if isinstance(given[at], Temporal)}
         if isinstance(self.date_format, str):
             first = next(iter(source.read((), True))).table.take(slice(50))
-            dates = [at for at in range(first.width) if _fits(first.column(at), self.date_format)]
-            if not dates:
+            fitting = [at for at in range(first.width) if _fits(first.column(at), self.date_format)]
+            if not fitting:
                 raise ValueError(
                     f"no column begins with dates like {self.date_format}; "
                     "name one with --date-format COLUMN=FORMAT"
                 )
-            dates = [at for at in dates if not isinstance(given.get(at), Dropped | Categorical)]
-            given |= dict.fromkeys(dates, Temporal(self.date_format))
+            fitting = [at for at in fitting if not isinstance(given.get(at), Dropped | Categorical)]
+            given |= dict.fromkeys(fitting, Temporal(self.date_format))
         for name, form in self.date_format.items() if isinstance(self.date_format, Mapping) else ():
             given |= dict.fromkeys(find(name, source), Temporal(form))
         for columns, kind in (

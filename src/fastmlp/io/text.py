@@ -47,4 +47,4 @@ def read_text(
             if not (encoding or text.isascii()):
                 content = text.encode("latin-1")
                 text = content.decode(_detect_encoding(content))
-            yield text.removeprefix("\ufeff"), not ahead
+            yield text.replace("\ufeff", ""), not ahead  # files that were joined have several
