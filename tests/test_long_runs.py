@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import fastmlp
 from fastmlp import memory
-from fastmlp.data import dataset, splits
+from fastmlp.data import dataset, sampling
 from fastmlp.io import reading
 from fastmlp.training import store
 from fastmlp.training.supply import InBlocks
@@ -132,7 +132,7 @@ def sorted_rows(monkeypatch):
     for module, name, size in (
         (reading, "LARGE_BYTES", 1),
         (memory, "BLOCK_BYTES", 2**20),
-        (splits, "_SAMPLE_ROWS", 3000),
+        (sampling, "_SAMPLE_ROWS", 3000),
         (dataset, "_LARGE_MAP", 1),
     ):
         monkeypatch.setattr(module, name, size)
@@ -172,7 +172,8 @@ def test_large_files_stream(cli, sorted_rows, form, monkeypatch):
     )
     monkeypatch.setattr(reading, "LARGE_BYTES", 2**40)
     whole = cli.json("evaluate", "m", *arguments, "--lambda", 9)
-    assert streamed[0].pop("classes") == whole.pop("classes")
+    for exact in "classes", "constant", "held_out_in_training":
+        assert streamed[0].pop(exact) == pytest.approx(whole.pop(exact))
     assert streamed[0] == pytest.approx(whole, rel=1e-5)
     assert streamed[1] == cli("predict", "m", arguments[0])
 

@@ -1,5 +1,6 @@
 """`Classifier` and `Regressor`: scikit-learn estimators that need no settings."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -10,9 +11,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastmlp.data.dataset import Dataset
+from fastmlp.data.table import as_column
+from fastmlp.data.text import group_codes
 from fastmlp.encoding.targets import Classes
-from fastmlp.engine.threads import use_threads
-from fastmlp.errors import WidthError
+from fastmlp.engine.threads import limit_threads
+from fastmlp.errors import DataWarning, WidthError, preview
 from fastmlp.files import PathLike
 from fastmlp.locking import lock_of
 from fastmlp.model import Model
@@ -39,7 +42,7 @@ class _Estimator(BaseEstimator):
         raise NotImplementedError
 
     def _threads(self) -> Any:
-        return use_threads(None if self.n_jobs is None or self.n_jobs < 0 else self.n_jobs)
+        return limit_threads(self.n_jobs)
 
     def _apply(self, method: Callable[..., NDArray[Any]], X: Any, *arguments: Any) -> NDArray[Any]:
         try:
@@ -49,9 +52,22 @@ class _Estimator(BaseEstimator):
             raise WidthError(str(error).replace("the model", type(self).__name__)) from None
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
     ) -> Self:
-        """Train. `X_val` and `y_val` choose the best epoch, in place of a random share of the rows."""
+        """Train.
+
+        Args:
+            groups: A label for each row, such as its patient. No group is split between training
+                and validation rows.
+            X_val, y_val: Rows to choose the best epoch on, in place of a fraction of X.
+        """
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -65,6 +81,10 @@ class _Estimator(BaseEstimator):
             X, y, self._task, () if self.categorical is None else self.categorical
         )
         data.weights = sample_weight
+        if groups is not None:
+            if np.shape(groups) != (data.rows,):
+                raise ValueError(f"groups must have shape {(data.rows,)}, not {np.shape(groups)}")
+            data.groups = group_codes(as_column(np.asarray(groups)))
         if isinstance(recipe, Mapping):
             recipe, settings = (
                 "auto",
@@ -91,7 +111,21 @@ class _Estimator(BaseEstimator):
                 for name in list(names)  # type: ignore[arg-type]
             ):
                 self.feature_names_in_ = np.array(names, object)
+        self._warn_of_left_out()
         return self
+
+    def _warn_of_left_out(self) -> None:
+        schema = self.model_.schema
+        lost = {
+            schema.name(at): why
+            for at, why in schema.dropped.items()
+            if why not in ("constant", "empty")
+        }
+        if lost:
+            message = (
+                f"left out {preview(lost)} as ids or free text; see left_out_, and categorical="
+            )
+            warnings.warn(message, DataWarning, stacklevel=3)
 
     def _fitted(self) -> Model:
         check_is_fitted(self, "model_")
@@ -145,9 +179,10 @@ class Classifier(ClassifierMixin, _Estimator):
         class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`.
         recipe: "auto", "classic", a `Recipe`, or a dict of any of its fields to change in "auto".
         categorical: The names or positions of columns of numbers that stand for categories.
-        callback: Called with a network's `History` after each of its epochs. Return True to stop.
+        callback: Called with a network's `History` after each of its epochs. True stops every
+            network at that epoch.
         verbose: Show a progress bar.
-        n_jobs: The most threads. It does not change the result.
+        n_jobs: The most threads: -1 for all the cores, -2 for all but one. It does not change the result.
     """
 
     _task = "classify"

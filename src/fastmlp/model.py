@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastmlp.data.images import ImageShape
 from fastmlp.data.schema import Schema
+from fastmlp.data.sketch import hash_rows
 from fastmlp.data.table import as_table, is_sparse
 from fastmlp.encoding.encoders import Encoder, MatrixEncoder
 from fastmlp.encoding.targets import Classes, Numbers, Target
@@ -32,7 +33,8 @@ class Model:
         networks: One, or an ensemble whose outputs are averaged.
         target: Turns outputs into the user's labels or numbers.
         picture: The inputs' shape and pixel order, if they are pictures.
-        training: How it was trained, as plain data: its "recipe" and "histories".
+        training: How it was trained: its "recipe", "histories" and "scores",
+            and a "sketch" of its rows.
     """
 
     schema: Schema
@@ -58,15 +60,17 @@ class Model:
         """A bare network under the exercise's conventions.
 
         Output k (from 1) is the label k, ten outputs show label 10 as the digit 0, a single output
-        is the labels 0 and 1, and a square number of inputs is a column-major picture.
+        is the labels 0 and 1, and a square number of inputs is a column-major image. Outputs other
+        than sigmoid and softmax are numbers.
         """
-        outputs = net.sizes[-1]
+        inputs, outputs = net.sizes[0], net.sizes[-1]
+        schema, encoder = Schema(inputs), MatrixEncoder(inputs)
+        if net.output not in ("sigmoid", "softmax"):
+            names = ["y"] if outputs == 1 else list(map(str, range(outputs)))
+            return cls(schema, encoder, [net], Numbers(names, np.zeros(outputs), np.ones(outputs)))
         labels = np.arange(2) if outputs == 1 else np.arange(1, outputs + 1)
         target = Classes.of(labels, {"10": "0"} if outputs == 10 else None)
-        inputs = net.sizes[0]
-        return cls(
-            Schema(inputs), MatrixEncoder(inputs), [net], target, ImageShape.square(inputs, "F")
-        )
+        return cls(schema, encoder, [net], target, ImageShape.square(inputs, "F"))
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -99,6 +103,14 @@ class Model:
     def inputs(self, X: Any, warn: bool = True) -> Any:
         """The user's rows as the networks' inputs, but for the encoder's `scaling`."""
         return self.encoder.transform(self.matrix(X, warn))
+
+    def hash_rows(self, X: Any, y_true: NDArray[Any]) -> NDArray[np.uint64]:
+        """A hash of each row of `matrix` with its label, which does not depend on a file's format."""
+        scaling = self.encoder.scaling
+        features = np.delete(np.arange(self.schema.width), list(self.schema.dropped))
+        return hash_rows(
+            X, features, y_true, every_column=scaling is not None and not scaling[0].any()
+        )
 
     def _map(
         self,

@@ -6,7 +6,8 @@ import json
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,11 @@ class Point:
     validation: list[float] = field(default_factory=list)
     error: str | None = None
 
+    @property
+    def label(self) -> str:
+        """The settings in words."""
+        return ", ".join(f"{title(name)} {show(value)}" for name, value in self.settings.items())
+
     def mean(self, rows: str) -> float:
         """The mean "training" or "validation" score, or NaN if it failed."""
         return math.nan if self.error else float(np.mean(getattr(self, rows)))
@@ -48,25 +54,45 @@ class Sweep:
     best: Point
     outcome: workflow.Outcome
 
-    def table(self) -> list[list[str]]:
-        """The scores, as text under a row of headings."""
-        rows = [
-            [
-                *map(show, p.settings.values()),
-                *(
-                    ("", "", f"failed: {p.error}")
-                    if p.error
-                    else (
-                        f"{p.mean('training'):.5g}",
-                        f"{p.mean('validation'):.5g}",
-                        "best" * (p is self.best),
-                    )
-                ),
-            ]
+    @property
+    def ties(self) -> list[Point]:
+        """The other points whose validation score equals the winner's."""
+        best = self.best.mean("validation")
+        return [
+            p
             for p in self.points
+            if p is not self.best and math.isclose(p.mean("validation"), best)
         ]
-        names = ["lambda" if name == "lam" else name for name in self.best.settings]
-        return [[*names, f"training {self.metric}", f"validation {self.metric}", ""], *rows]
+
+    def table(self) -> list[list[str]]:
+        """The scores, as text under a row of headings. `notes` says why trials failed."""
+        rows, ties = [], set(map(id, self.ties))
+        for point in self.points:
+            scores = [
+                metrics.show_score(self.metric, point.mean(r)) for r in ("training", "validation")
+            ]
+            mark = "best" if point is self.best else "tie" if id(point) in ties else ""
+            rows.append(
+                [
+                    *map(show, point.settings.values()),
+                    *(("", "", "failed") if point.error else (*scores, mark)),
+                ]
+            )
+        metric = metrics.DESCRIPTIONS[self.metric][0]
+        return [
+            [*map(title, self.best.settings), f"training {metric}", f"validation {metric}", ""],
+            *rows,
+        ]
+
+    def notes(self) -> list[str]:
+        """Sentences on ties and on failed trials."""
+        notes = [f"{point.label} failed: {point.error}" for point in self.points if point.error]
+        if ties := self.ties:
+            rule = "the most rows" if ROWS in self.best.settings else "the first place in the grid"
+            notes.insert(
+                0, f"{len(ties) + 1} settings tie for the best score. The winner has {rule}."
+            )
+        return notes
 
     def as_dict(self) -> dict[str, Any]:
         """The result as plain data."""
@@ -83,19 +109,21 @@ class Sweep:
             "metric": self.metric,
             "trials": trials,
             "best": self.best.settings,
+            "ties": [point.settings for point in self.ties],
             **self.outcome.as_dict(),
         }
 
 
+def title(setting: str) -> str:
+    """A setting's name as people write it."""
+    return "lambda" if setting == "lam" else setting.replace("_", " ")
+
+
 def show(value: Any) -> str:
     """A setting's value as the command line writes it."""
-    return (
-        ",".join(map(str, value))
-        if isinstance(value, tuple | list)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or "0"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def sweep(
@@ -115,9 +143,9 @@ def sweep(
 
     Args:
         grid: Values for fields of a `Recipe`, such as `{"lam": [0, 1, 10]}`. The key "rows" gives a
-            learning curve: its values are numbers of training rows, or up to 1, shares of them.
+            learning curve: its values are numbers of training rows, or up to 1, fractions of them.
         folds: Cross-validate with so many folds, in place of one validation split.
-        holdout: The share of rows kept from the whole sweep, on which the winner is scored.
+        holdout: The fraction of rows kept from the whole sweep, on which the winner is scored.
         metric: What points are compared by. By default "accuracy", or "rmse" for regression.
         journal: A file that keeps finished trials. The same sweep started again skips them.
     """
@@ -136,10 +164,12 @@ def sweep(
         Point(dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())
     ]
     data = data.with_sample(seed)
-    kept, aside = workflow.split(data, holdout, seed)
-    if not len(aside):
+    split = workflow.hold_out(data, holdout, seed)
+    if not len(split.scored):
         raise ValueError("a sweep needs held-out rows to score its winner on")
-    study = _Study(data.take(kept), recipe, dict(settings or {}), folds, metric, seed)
+    study = _Study(
+        data.take(split.train_rows(data.rows)), recipe, dict(settings or {}), folds, metric, seed
+    )
     jobs = [(point.settings, fold) for point in points for fold in range(folds or 1)]
     results = _run(study, jobs, journal and Path(journal), progress)
     for number, result in enumerate(results):
@@ -151,10 +181,19 @@ def sweep(
             point.validation.append(result[1])
     if not (working := [point for point in points if not point.error]):
         raise ValueError(f"every trial failed: {points[0].error}")
-    best = max(working, key=lambda point: table[metric].sign * point.mean("validation"))
+
+    def merit(point: Point) -> tuple[float, float]:
+        size = point.settings.get(ROWS, 1)
+        score = float(f"{point.mean('validation'):.10g}")
+        return table[metric].sign * score, size if size <= 1 else size / study.data.rows
+
+    best = max(working, key=merit)
     progress("training the winner")
     chosen = {name: value for name, value in best.settings.items() if name != ROWS}
-    outcome = workflow.train_on(data, recipe, study.settings | chosen, holdout=holdout, seed=seed)
+    select = partial(_subsample, size=best.settings.get(ROWS, 1), seed=seed)
+    outcome = workflow.train_on(
+        data, recipe, study.settings | chosen, holdout=holdout, seed=seed, select=select
+    )
     return Sweep(metric, points, best, outcome)
 
 
@@ -172,8 +211,8 @@ class _Study:
     def digest(self) -> str:
         data = self.data
         X = [digest(block.X) for block in data.blocks()] if data.is_large else data.X
-        weights = () if data.weights is None else (data.weights,)
-        return digest(X, data.y, *list(vars(self).values())[1:], *weights)
+        others = [array for array in (data.weights, data.groups, data.times) if array is not None]
+        return digest(X, data.y, *list(vars(self).values())[1:], *others)
 
 
 def _read_journal(path: Path, keys: list[str]) -> dict[str, Any]:
@@ -189,6 +228,14 @@ def _read_journal(path: Path, keys: list[str]) -> dict[str, Any]:
             f"{path} is from a sweep with other data or settings; delete it, or name another model"
         )
     return done
+
+
+def _write_journal(path: Path, done: dict[str, Any]) -> None:
+    try:
+        with atomic_write(path) as file:
+            file.write(json.dumps(done).encode())
+    except OSError as error:
+        warnings.warn(f"{error.strerror}; going on without it", stacklevel=1)
 
 
 def _run(
@@ -208,37 +255,41 @@ def _run(
         ):
             done[keys[waiting[at]]] = result
             if journal:
-                with atomic_write(journal) as file:
-                    file.write(json.dumps(done).encode())
+                _write_journal(journal, done)
             progress(f"{len(jobs) - len(waiting) + count} of {len(jobs)} trials done")
     return [done[key] for key in keys]
 
 
-def _subsample(data: Dataset, fraction: float, seed: int) -> Dataset:
-    """A stratified fraction of the rows that are in memory, and a random one of any others."""
+def _subsample(data: Dataset, size: float, seed: int) -> Dataset:
+    """So many rows, or up to 1 that fraction: stratified where in memory, and random elsewhere."""
+    fraction = size if size <= 1 else size / data.rows
+    if not 0 < fraction <= 1:
+        raise ValueError(f"there are {data.rows:,} rows to train on, not {size:g}")
+    if fraction == 1:
+        return data
     is_kept = np.random.default_rng(seed).random(data.rows) < fraction
     is_kept[data.sampled_rows] = True
-    is_kept[workflow.split(data, 1 - fraction, seed)[1]] = False
+    at_random = replace(data, groups=None, times=None)
+    is_kept[workflow.splits_of(at_random, 1 - fraction, 1, seed)[0].excluded] = False
     return data.take(np.flatnonzero(is_kept))
 
 
 def _trial(study: _Study, point: dict[str, Any], fold: int) -> list[float] | str:
     """The training and validation score of one point on one fold, or why there are none."""
-    data, settings = study.data, study.settings | point
-    splits = workflow.cross_validation(data, 1 / (study.folds or 5), study.folds or 1, study.seed)
-    rows, aside = splits[fold]
+    data, settings, count = study.data, study.settings | point, study.folds or 1
+    # By time, the earliest period can only be trained on, so there is one period more than folds.
+    parts = study.folds + (data.times is not None) if study.folds else 5
+    split = workflow.splits_of(data, 1 / parts, count, study.seed)[fold]
     try:
-        seen = data.take(rows)
-        if (size := settings.pop(ROWS, 1)) != 1:
-            share = size if size < 1 else size / seen.rows
-            if not 0 < share <= 1:
-                raise ValueError(f"there are {seen.rows:,} rows to train on, not {size:g}")
-            seen = _subsample(seen, share, study.seed)
+        if not len(split.scored):
+            raise ValueError(f"there are too few rows, groups or times for {count} fold(s)")
+        seen = _subsample(data.take(split.train_rows(data.rows)), settings.pop(ROWS, 1), study.seed)
         with parallel.locally():
-            model = fit(seen, study.recipe, settings, seed=study.seed)
-        return [
-            workflow.score(model, part, warn=False).scores[study.metric]
-            for part in (seen.sample(), data.take(aside))
+            model = fit(seen, study.recipe, settings, seed=study.seed, whole=data)
+        scores = [
+            workflow.score(model, rows).scores for rows in (seen.sample(), data.take(split.scored))
         ]
+        check_choice("metric", study.metric, scores[0])
+        return [own[study.metric] for own in scores]
     except (ValueError, MemoryError) as error:
         return str(error) or "out of memory"

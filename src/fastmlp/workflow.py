@@ -2,17 +2,17 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastmlp.data.dataset import Dataset
-from fastmlp.data.splits import Split, class_codes, folds, strata_of
-from fastmlp.data.table import is_sparse
-from fastmlp.data.text import to_str
-from fastmlp.errors import DataWarning
-from fastmlp.evaluation import Evaluation, evaluate
+from fastmlp.data.sampling import class_codes
+from fastmlp.data.schema import Temporal
+from fastmlp.data.splits import Split, split_rows
+from fastmlp.errors import DataWarning, PoorFitWarning
+from fastmlp.evaluation import Evaluation, evaluate_matrix
 from fastmlp.model import Model
 from fastmlp.summary import describe, describe_columns
 from fastmlp.training.checkpoints import digest
@@ -21,42 +21,54 @@ from fastmlp.training.recipe import Recipe
 
 _MOST_HELD_OUT = 5000  # by default; more would cost training rows and sharpen the score little
 _MOST_SCORED = 100_000  # training rows
+_LEAST_DATED = 50  # rows, for a score on the latest of them
 
 
 @dataclass
 class Outcome:
-    """A model with its scores on training rows, whose cost includes the penalty, and on others."""
+    """A model with its scores on training rows, whose cost includes regularisation, and on others.
+
+    Attributes:
+        latest: If the data has dates and was split at random, the scores on its latest rows, of
+            another model that was trained on the earlier ones. `latest_by` is the column.
+    """
 
     model: Model
     training: Evaluation
     held_out: Evaluation | None
+    latest: Evaluation | None = None
+    latest_by: str | int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """The scores and the settings, as plain data."""
-        history = self.model.histories[0]
         return {
             "training": self.training.as_dict(),
             "held_out": self.held_out and self.held_out.as_dict(),
+            "latest": self.latest and {"column": self.latest_by, **self.latest.as_dict()},
             "recipe": self.model.training["recipe"],
             "columns": describe_columns(self.model),
             "left_out": self.model.left_out,
-            "stop_reason": history.stop_reason,
+            "stop_reason": self.model.histories[0].stop_reason,
         }
 
 
-def cross_validation(data: Dataset, fraction: float, count: int, seed: int) -> list[Split]:
-    """Stratified splits. Of large data they set aside a fraction of the sample that is in memory."""
-    pool = data.sampled_rows
-    y = data.y[pool]
-    strata = strata_of(y.reshape(len(y), -1)) if data.task == "regress" else class_codes(y)
-    asides = [pool[aside] for _, aside in folds(strata, fraction, count, seed)]
-    return [(np.delete(np.arange(data.rows), aside), aside) for aside in asides]
+def splits_of(data: Dataset, fraction: float, count: int, seed: int) -> list[Split]:
+    """Splits that keep the classes, or ranges of the target, in proportion."""
+    y = data.y.reshape(data.rows, -1) if data.task == "regress" else class_codes(data.y)
+    return split_rows(data, y, fraction, count, seed, is_forward=True)
 
 
-def split(data: Dataset, fraction: float | None, seed: int) -> Split:
-    """Rows to train on and rows to hold out: by default a fifth, but at most 5,000."""
+def hold_out(data: Dataset, fraction: float | None, seed: int) -> Split:
+    """The rows to hold out: by default a fifth, but at most 5,000."""
     usual = min(0.2, _MOST_HELD_OUT / len(data.sampled_rows))
-    return cross_validation(data, usual if fraction is None else fraction, 1, seed)[0]
+    split = splits_of(data, usual if fraction is None else fraction, 1, seed)[0]
+    if (
+        fraction != 0
+        and not len(split.scored)
+        and (data.groups is not None or data.times is not None)
+    ):
+        raise ValueError("no rows can be held out: there are too few different groups or times")
+    return split
 
 
 def train_on(
@@ -67,75 +79,153 @@ def train_on(
     holdout: float | None = None,
     seed: int = 0,
     announce: Callable[[str], None] | None = None,
+    select: Callable[[Dataset], Dataset] = lambda rows: rows,
     **more: Any,
 ) -> Outcome:
     """Hold some rows out, train on the others, and score both.
 
+    If the data has times, the latest rows are held out, and the model is then trained again on all.
+
     Args:
         recipe: "auto", "classic" or a `Recipe`. `settings` override some of its fields.
-        holdout: The share of rows that training never sees. By default a fifth, up to 5,000.
+        holdout: The fraction of rows that training never sees. By default a fifth, up to 5,000.
         announce: Given an account of the data and the network, before training starts.
+        select: Chooses among the rows that may be trained on.
         more: `class_weight`, `label_names`, `callback` or `checkpoints`, as for `training.fit.fit`.
     """
     data = data.with_sample(seed)
-    kept, aside = split(data, holdout, seed)
-    seen, unseen = data.take(kept) if len(aside) else data, data.take(aside)
+    split = hold_out(data, holdout, seed)
+    seen = select(data.take(split.train_rows(data.rows)) if len(split.excluded) else data)
+    unseen = data.take(split.scored)
 
     def on_start(model: Model) -> None:
         if announce:
-            announce(describe(data, model, len(aside)))
+            announce(describe(data, model, len(split.excluded)))
 
-    model = fit(seen, recipe, settings, seed=seed, on_start=on_start, **more)
+    model = fit(seen, recipe, settings, seed=seed, whole=data, on_start=on_start, **more)
     sample = seen.sample()
     if (every := 1 + sample.rows // _MOST_SCORED) > 1:
         sample = sample.take(np.arange(0, sample.rows, every))
     lam = model.training["recipe"]["lam"] * sample.rows / seen.rows
-    outcome = Outcome(
-        model,
-        score(model, sample, lam, warn=False),
-        score(model, unseen, warn=False) if len(aside) else None,
-    )
-    _remember(outcome, data, holdout, seed)
+    outcome = Outcome(model, score(model, sample).add_penalty(model, lam), None)
+    if unseen.rows:
+        outcome.held_out = score(model, unseen)
+    if data.times is not None:
+        checkpoints = more.pop("checkpoints", None)
+        more["checkpoints"] = checkpoints and checkpoints.next_stage()
+        outcome.model = fit(
+            select(data), recipe, settings, seed=seed, whole=data, like=model, **more
+        )
+    elif unseen.rows:
+        model.training["held_out"] = {"rows": split.scored, "digest": _digest(model, unseen)}
+        _score_latest(
+            outcome, data.sample(), recipe, settings or {}, seed, more.get("class_weight")
+        )
+    _remember(outcome, is_by_time=data.times is not None)
     return outcome
 
 
-def score(model: Model, data: Dataset, lam: float = 0.0, warn: bool = True) -> Evaluation:
-    """`evaluate`, with errors that name their place in the file."""
-    with data.error_context():
-        return evaluate(model, data.table, data.y, lam, warn=warn)
+def _score_latest(
+    outcome: Outcome,
+    data: Dataset,
+    recipe: Any,
+    settings: Mapping[str, Any],
+    seed: int,
+    class_weight: Any,
+) -> None:
+    """A random split flatters dated rows, since each held-out row has neighbours in training."""
+    schema = outcome.model.schema
+    dates = [at for at, kind in schema.types.items() if isinstance(kind, Temporal)]
+    if not dates or data.rows < _LEAST_DATED:
+        return
+    X = outcome.model.matrix(data.table, warn=False)
+    at = max(dates, key=lambda at: len(np.unique(np.floor(X[:, at]))))
+    if np.nanmax(X[:, at]) - np.nanmin(X[:, at]) < 1:  # times of day
+        return
+    data = replace(data, times=np.nan_to_num(X[:, at], nan=-np.inf))
+    split = splits_of(data, min(0.2, _MOST_HELD_OUT / data.rows), 1, seed)[0]
+    settings = {**settings, "ensemble": min(2, len(outcome.model.networks))}
+    try:
+        earlier = data.take(split.train_rows(data.rows))
+        model = fit(earlier, recipe, settings, seed=seed, whole=data, class_weight=class_weight)
+        outcome.latest, outcome.latest_by = score(model, data.take(split.scored)), schema.name(at)
+    except ValueError as error:
+        warnings.warn(f"the latest rows cannot be scored: {error}", DataWarning, stacklevel=3)
+
+
+def _remember(outcome: Outcome, is_by_time: bool) -> None:
+    """Keep the scores in the model, and warn if they are no better than a constant's."""
+    held_out, latest = outcome.held_out, outcome.latest
+    scored = held_out or outcome.training
+    # A quantile is not meant to be near the mean.
+    is_useless = not scored.beats_constant and outcome.model.networks[0].output != "quantile"
+    outcome.model.training["scores"] = {
+        "training": outcome.training.scores,
+        "training_constant": outcome.training.constant,
+        "held_out": held_out and held_out.scores,
+        "held_out_constant": held_out and held_out.constant,
+        "latest": latest and latest.scores,
+        "is_by_time": is_by_time,
+        "is_useless": is_useless,
+    }
+    if is_useless or (latest and not latest.beats_constant):
+        rows = "latest" if not is_useless else "held-out" if held_out else "training"
+        message = f"the model is no better than a constant on the {rows} rows"
+        warnings.warn(message, PoorFitWarning, stacklevel=3)
+
+
+def score(model: Model, data: Dataset, warn: bool = False, hashes: Any = None) -> Evaluation:
+    """Score a model on a dataset, a block at a time. The rows' hashes are appended to `hashes`."""
+
+    def score_block(block: Dataset) -> Evaluation:
+        with block.error_context():
+            X, y_true = model.matrix(block.table, warn), model.target.encode(block.y)
+            if hashes is not None:
+                hashes.append(model.hash_rows(X, y_true))
+            return evaluate_matrix(model, X, y_true, block.weights)
+
+    if data.y is None:
+        raise ValueError("the data has no labels; read it with labelled=True")
+    return Evaluation.merged(map(score_block, data.blocks()))
+
+
+def score_unknown_rows(model: Model, data: Dataset) -> Evaluation:
+    """Score rows that the model may have been trained on, and note about how many it was."""
+    hashes: list[Any] = []
+    result = score(model, data, warn=True, hashes=hashes)
+    if sketch := model.training.get("sketch"):
+        result.training_rows = sketch.training_rows(np.concatenate(hashes))
+    return result
 
 
 def evaluate_on(model: Any, data: Dataset, lam: float = 0.0) -> Evaluation:
-    """Score a model on a file's rows, a block at a time if it is large."""
+    """Score a model on a file's rows. It warns if it recognises rows that it was trained on."""
     model = getattr(model, "model_", model)
-    if known := training_split(model, data):
+    result = score_unknown_rows(model, data).add_penalty(model, lam)
+    if result.training_rows:
         message = (
-            f"the model was trained on {len(known[0]):,} of these rows, so the scores flatter it"
+            f"the model was trained on {how_many(result)} of these rows, so the scores flatter it"
         )
         warnings.warn(message, DataWarning, stacklevel=2)
-    return Evaluation.merged(score(model, block) for block in data.blocks()).add_penalty(model, lam)
+    return result
 
 
-def _remember(outcome: Outcome, data: Dataset, holdout: float | None, seed: int) -> None:
-    """Keep the scores in the model, and enough to find the held-out rows of this data again."""
-    outcome.model.training["scores"] = {
-        "training": outcome.training.scores,
-        "held_out": outcome.held_out and outcome.held_out.scores,
-    }
-    outcome.model.training["split"] = {"data": _fingerprint(data), "holdout": holdout, "seed": seed}
+def how_many(result: Evaluation) -> str:
+    """The fraction of training rows among those scored, as exactly as a sketch knows it."""
+    tenths = round(10 * result.training_rows / result.rows)
+    return "most or all" if tenths >= 7 else f"about {10 * tenths}%" if tenths else "some"
 
 
-def training_split(model: Model, data: Dataset) -> Split | None:
-    """If the model was trained on this very data, the rows that it did and did not see."""
-    known = model.training.get("split")
-    if not known or known["data"] != _fingerprint(data):
+def held_out_rows(model: Model, data: Dataset) -> Dataset | None:
+    """The very rows that training held out, if they stand in this data where they stood then."""
+    known = model.training.get("held_out")
+    if not known or known["rows"][-1] >= data.rows:
         return None
-    return split(data.with_sample(known["seed"]), known["holdout"], known["seed"])
+    rows = data.take(known["rows"]).load()
+    return rows if _digest(model, rows) == known["digest"] else None
 
 
-def _fingerprint(data: Dataset) -> str:
-    rows, values = np.arange(0, data.rows, 1 + data.rows // 1000), []
-    if not data.is_large:
-        X = data.take(rows).X
-        values = np.asarray(X.data if is_sparse(X) else X[:, X.shape[1] // 2])[:1000].tolist()
-    return digest([to_str(value) for value in (data.rows, *data.y[rows].ravel().tolist(), *values)])
+def _digest(model: Model, data: Dataset) -> str:
+    with data.error_context():
+        X = model.matrix(data.table, warn=False)
+        return digest(model.hash_rows(X, model.target.encode(data.y)))

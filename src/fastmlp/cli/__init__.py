@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 import warnings
@@ -55,6 +56,23 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     tell(f"warning: {message}")
 
 
+def _make_output_safe() -> None:
+    """Spell out what a narrow code page lacks, and buffer: an unbuffered write may be short unnoticed."""
+    if sys.stdout is sys.__stdout__ and isinstance(sys.stdout, io.TextIOWrapper):
+        if isinstance(sys.stdout.buffer, io.RawIOBase):
+            buffer = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+            sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _drop_unwritten_output() -> None:
+    """Or else Python would try again at exit, and fail with another status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def main() -> None:
     """Run a command. What is wrong with the input is a message and exit status 1."""
     warnings.showwarning = _show_warning
@@ -62,13 +80,18 @@ def main() -> None:
     # at exit, would take a fifth of a short command's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    _make_output_safe()
     try:
-        app(prog_name="fastmlp")
+        try:
+            app(prog_name="fastmlp")
+        finally:
+            sys.stdout.flush()  # now, while a failure can still be an error
     except BrokenPipeError:
         os._exit(141)  # as `head` expects; flushing would only fail again
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         tell(f"error: {place}{error.strerror or error}")
+        _drop_unwritten_output()
         sys.exit(1)
     except (ValueError, MemoryError) as error:
         tell(f"error: {error or 'out of memory'}")

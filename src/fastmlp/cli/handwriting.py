@@ -69,7 +69,7 @@ def _print(image: Path, reading: Any, is_named: bool) -> None:
 
 
 def _annotation_paths(given: Path | None, images: list[Path], model: Path | None) -> list[Any]:
-    from fastmlp.files import check_output
+    from fastmlp.files import check_outputs
 
     if given is None:
         return [None] * len(images)
@@ -81,9 +81,7 @@ def _annotation_paths(given: Path | None, images: list[Path], model: Path | None
             given / f"{'' if is_unique else f'{i}-'}{image.stem}-read.png"
             for i, image in enumerate(images, 1)
         ]
-    inputs = {image.resolve(): image for image in images}
-    for path in paths:
-        check_output(path, [inputs.get(path.resolve()), model])
+    check_outputs(paths, [*images, model])
     return paths
 
 

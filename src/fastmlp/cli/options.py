@@ -29,7 +29,7 @@ Holdout = Annotated[
     Option(
         "--holdout",
         "--held-out",
-        help="The share kept for testing. [default: 0.2, up to 5,000 rows]",
+        help="The fraction kept for testing. [default: 0.2, up to 5,000 rows]",
     ),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
@@ -116,6 +116,17 @@ class Reading:
             "shape": shape or None,
             "order": order,
         }
+
+
+@dataclass
+class Splitting:
+    """How rows are set aside, if not at random."""
+
+    group: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Keep rows with one value together, such as a patient's."),
+    ] = None
+    time: Annotated[str | None, Option(metavar="COLUMN", help="Test on the latest rows.")] = None
 
 
 def _names(lists: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """`fastmlp train` and `fastmlp sweep`."""
 
+import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ from fastmlp.cli.options import (
     Scheduler,
     Seed,
     Settings,
+    Splitting,
     Task,
     Threads,
     pairs,
@@ -28,6 +30,7 @@ _LAMBDAS = [0.0, 0.3, 1.0, 3.0, 10.0, 30.0]
 def train(
     data: DataPath,
     reading: Reading,
+    splitting: Splitting,
     settings: Settings,
     model_path: Annotated[Path, Option("-o", metavar="MODEL", help="Where to save the model.")],
     task: Task = None,
@@ -36,9 +39,11 @@ def train(
         str | None, Option(metavar="SIZES", help="Hidden layers, such as 64,64.")
     ] = None,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
-    lam: Annotated[float | None, Option("--lambda", help="The L2 penalty.")] = None,
+    lam: Annotated[
+        float | None, Option("--lambda", help="The strength of L2 regularisation.")
+    ] = None,
     learning_rate: Annotated[float | None, Option("--learning-rate", "--step-size")] = None,
-    dropout: Annotated[float | None, Option(help="The share of hidden units dropped.")] = None,
+    dropout: Annotated[float | None, Option(help="The fraction of hidden units dropped.")] = None,
     metric: Annotated[str | None, Option(help="What the best epoch is chosen by.")] = None,
     balance: Annotated[bool, Option("--balance", help="Weight rare classes up.")] = False,
     holdout: Holdout = None,
@@ -55,11 +60,12 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model, and report its quality on held-out rows."""
-    from fastmlp.files import check_output
+    from fastmlp.files import check_outputs
     from fastmlp.training.parallel import on_cluster
     from fastmlp.training.progress import progress
 
-    check_output(model_path, [data, reading.labels])
+    checkpoints = fastmlp.Checkpoints(f"{model_path}.checkpoint", checkpoint_every, resume, tell)
+    check_outputs([model_path], [data, reading.labels])
     sizes = None if hidden is None else whole_numbers("--hidden", hidden)
     changes = settings.changes(
         hidden=sizes,
@@ -69,8 +75,10 @@ def train(
         dropout=dropout,
         metric=metric,
     )
-    checkpoints = fastmlp.Checkpoints(f"{model_path}.checkpoint", checkpoint_every, resume, tell)
-    dataset = fastmlp.open_data(data, task=task, **reading.arguments())
+    dataset = fastmlp.open_data(data, task=task, **reading.arguments(), **vars(splitting))
+    check_outputs(
+        [model_path, checkpoints.path if checkpoints.path.is_file() else None], dataset.files
+    )
     with fastmlp.use_threads(threads), on_cluster(scheduler), progress(True) as watcher:
         outcome = fastmlp.train_on(
             dataset,
@@ -92,9 +100,37 @@ def train(
     say(f"Stopped:  {outcome.model.histories[0].stop_reason}\nTraining: {outcome.training}")
     if outcome.held_out:
         say(f"Held out: {outcome.held_out}")
+    if outcome.latest:
+        say(f"Latest:   {outcome.latest}")
     say()
+    _say_scores(outcome)
     say_table((outcome.held_out or outcome.training).table())
     say(f"\nSaved {model_path}")
+
+
+def _say_scores(outcome: Any) -> None:
+    from fastmlp.metrics import score_table
+
+    stored = outcome.model.training["scores"]
+    columns = {
+        "training": stored["training"],
+        "held out": stored["held_out"],
+        "a constant": stored["held_out_constant"] or stored["training_constant"],
+        "latest": stored["latest"],
+        "a constant there": outcome.latest and outcome.latest.constant,
+    }
+    say_table(score_table(columns))
+    if stored["is_by_time"]:
+        held_out = "The latest rows were held out. " * bool(outcome.held_out)
+        say(f"\n{held_out}The saved model was then trained again, on all the rows.")
+    if outcome.latest:
+        text = (
+            "The held-out rows are a random sample, which can flatter dated rows. The latest rows "
+            f"by {outcome.latest_by!r} were scored by another model, trained only on earlier ones. "
+            "To predict the future, go by that score, and train with --time."
+        )
+        say("\n" + textwrap.fill(text, 90))
+    say()
 
 
 def _values(*names: str, help: str) -> Any:
@@ -104,6 +140,7 @@ def _values(*names: str, help: str) -> Any:
 def sweep(
     data: DataPath,
     reading: Reading,
+    splitting: Splitting,
     settings: Settings,
     model_path: Annotated[
         Path, Option("-o", metavar="MODEL", help="Where to save the best model.")
@@ -127,7 +164,7 @@ def sweep(
     dropout: Annotated[list[str] | None, _values(help="Such as 0,0.1,0.3.")] = None,
     rows: Annotated[
         list[str] | None,
-        _values("--rows", "--train-size", help="A learning curve: counts, or shares up to 1."),
+        _values("--rows", "--train-size", help="A learning curve: counts, or fractions up to 1."),
     ] = None,
     folds: Annotated[
         int | None, Option(min=2, help="Cross-validate, in place of one split.")
@@ -142,12 +179,11 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Train over a grid of settings, and keep the best model."""
-    from fastmlp.files import check_output
+    from fastmlp.files import check_outputs
     from fastmlp.training.parallel import on_cluster
 
     page, journal = page or Path(f"{model_path}.html"), Path(f"{model_path}.trials")
-    check_output(model_path, [data, reading.labels])
-    check_output(page, [data, reading.labels, model_path])
+    check_outputs([model_path, page, journal], [data, reading.labels])
     lists = {
         "lam": lam,
         "learning_rate": learning_rate,
@@ -170,7 +206,8 @@ def sweep(
         raise ValueError(
             "give two or more values of some setting, such as --lambda 0,1,10 or --hidden 25/100"
         )
-    dataset = fastmlp.open_data(data, task=task, **reading.arguments())
+    dataset = fastmlp.open_data(data, task=task, **reading.arguments(), **vars(splitting))
+    check_outputs([model_path, page, journal], dataset.files)
     tell_notes(dataset)
     with fastmlp.use_threads(threads), on_cluster(scheduler), status() as show:
         result = fastmlp.sweep(
@@ -187,12 +224,14 @@ def sweep(
         )
     result.outcome.model.save(model_path)
     fastmlp.write_sweep_page(result, page)
-    journal.unlink()
+    journal.unlink(missing_ok=True)
     if as_json:
         say_json(result.as_dict())
         return
     say_table(result.table())
-    say(f"\nThe best, on rows that did not choose it: {result.outcome.held_out}")
+    say("".join(f"\n{note}" for note in result.notes()))
+    say(f"The best, on rows that did not choose it: {result.outcome.held_out}\n")
+    _say_scores(result.outcome)
     say(f"Saved {model_path}, and drew the curves in {page}")
 
 

@@ -27,10 +27,9 @@ def predict(
     threads: Threads = None,
 ) -> None:
     """Predict each row, as CSV."""
-    from fastmlp.files import check_output
+    from fastmlp.files import check_outputs
 
-    if output:
-        check_output(output, [model_path, data])
+    check_outputs([output], [model_path, data, reading.labels])
     model = fastmlp.load(model_path)
     dataset = fastmlp.open_data(data, model=model, id_column=id_column, **reading.arguments())
     tell_notes(dataset)
@@ -42,20 +41,33 @@ def evaluate(
     model_path: ModelPath,
     data: DataPath,
     reading: Reading,
-    lam: Annotated[float, Option("--lambda", help="Add this L2 penalty to the cost.")] = 0.0,
+    lam: Annotated[float, Option("--lambda", help="Add this L2 regularisation to the cost.")] = 0.0,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows."""
+    from fastmlp.metrics import score_table
+
     model = fastmlp.load(model_path)
     dataset = fastmlp.open_data(data, model=model, labelled=True, **reading.arguments())
     tell_notes(dataset)
     with fastmlp.use_threads(threads):
         result = fastmlp.evaluate_on(model, dataset, lam)
+    stored = model.training.get("scores", {}).get("held_out")
     if as_json:
-        say_json(result.as_dict())
+        say_json(
+            result.as_dict()
+            | {"training_rows": result.training_rows, "held_out_in_training": stored}
+        )
         return
-    say(f"{result}\n")
+    say(f"{'Training score: ' * bool(result.training_rows)}{result}\n")
+    title = "with training rows" if result.training_rows else "these rows"
+    say_table(
+        score_table(
+            {title: result.scores, "a constant": result.constant, "held out in training": stored}
+        )
+    )
+    say()
     say_table(result.table())
 
 
@@ -69,9 +81,9 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a page about a model's quality and mistakes."""
-    from fastmlp.files import check_output
+    from fastmlp.files import check_outputs
 
-    check_output(page, [model_path, data, reading.labels])
+    check_outputs([page], [model_path, data, reading.labels])
     model = fastmlp.load(model_path)
     arguments = {"model": model, "labelled": True, **reading.arguments()}
     dataset = fastmlp.open_data(data, **arguments) if data else None
@@ -90,8 +102,8 @@ def export(
     ],
 ) -> None:
     """Write a model as ONNX, or as Thetas for Octave and MATLAB."""
-    from fastmlp.files import check_output
+    from fastmlp.files import check_outputs
 
-    check_output(output, [model_path])
+    check_outputs([output], [model_path])
     fastmlp.export(fastmlp.load(model_path), output)
     say(f"Wrote {output}")

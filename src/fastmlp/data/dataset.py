@@ -14,14 +14,14 @@ from fastmlp import memory
 from fastmlp.data.images import ImageShape
 from fastmlp.data.inference import infer_schema
 from fastmlp.data.labels import as_columns
+from fastmlp.data.sampling import class_codes, sample_rows
 from fastmlp.data.schema import Schema
-from fastmlp.data.splits import class_codes, sample_rows
 from fastmlp.data.table import Table, as_table, is_sparse
 from fastmlp.errors import CellError, error_context
 
 _LARGE_MAP = 2**26  # bytes
 _LARGE_ROWS, _LARGE_CELLS = 500_000, 15_000_000  # of a table in memory, which encoding multiplies
-_PER_ROW = ("lines", "y", "weights", "ids", "_slots")
+_PER_ROW = ("lines", "y", "weights", "groups", "times", "ids", "_slots")
 
 
 @dataclass(eq=False, repr=False)
@@ -35,8 +35,11 @@ class Dataset:
         y: None, a column of labels, or a matrix of several. `targets` are their names.
         task: "classify" or "regress", if there are labels.
         weights: None, or a weight for each row.
+        groups: None, or a number for each row. Splits keep rows with the same one together.
+        times: None, or a number for each row. Splits then set the latest rows aside.
         picture: The images' shape and pixel order, if each row is one.
         ids: The id column, or the images' file names. `id_name` is its heading.
+        path: The file or folder that was named. `files` are all that were read.
         notes: What the reader skipped, changed or assumed.
         index: Which of the source's rows these are, if not all.
     """
@@ -48,10 +51,13 @@ class Dataset:
     targets: list[str] = field(default_factory=list)
     task: str | None = None
     weights: Any = None
+    groups: Any = None
+    times: Any = None
     picture: ImageShape | None = None
     ids: Any = None
     id_name: str = "file"
     path: Path | None = None
+    files: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     index: NDArray[np.int64] | None = None
     _sample: Table | None = None

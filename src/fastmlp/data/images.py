@@ -11,6 +11,7 @@ from fastmlp.data.table import Table, is_sparse
 from fastmlp.errors import check_choice
 
 _SMALLEST_SIDE = 8  # smaller square numbers of columns are more often tables
+_LEAST_PIXELS = 256
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,27 @@ def find_image_shape(table: Table, order: str = "C") -> ImageShape | None:
     """The square images that a table's rows are, if they look like images."""
     square = None if is_sparse(table.data) else ImageShape.square(table.width, order)
     X = table.take(slice(None, None, 1 + table.rows // 200)).matrix() if square else None
-    return square if X is not None and _looks_like_pixels(X) else None
+    return square if square and X is not None and _looks_like_pixels(X, square.width) else None
 
 
-def _looks_like_pixels(X: NDArray[Any]) -> bool:
-    """Whether most columns span much the same range, and neighbours move together."""
+def _looks_like_pixels(X: NDArray[Any], side: int) -> bool:
+    """Whether most columns span much the same range, and neighbours in both directions move together."""
     X = X.astype(np.float64)
     ranges = np.ptp(X, axis=0)
     if not np.isfinite(ranges).all() or not ranges.any():
         return False
     X -= X.mean(axis=0)
     are_alike = np.median(ranges[ranges > 0]) >= ranges.max() / 3
-    return bool(are_alike and (X[:, 1:] * X[:, :-1]).sum() > 0.15 * (X * X).sum())
+    beside, far, below = (
+        (X[:, lag:] * X[:, :-lag]).mean() / (X * X).mean() for lag in (1, side // 2, side)
+    )
+    return bool(are_alike and beside > 0.15 and below > far + 0.1)
+
+
+def has_pixel_values(X: Any) -> bool:
+    """Whether a wide matrix holds shades of up to 8 bits, in whatever order its columns are."""
+    if is_sparse(X) or X.shape[1] < _LEAST_PIXELS:
+        return False
+    sample = X[:: 1 + len(X) // 200]
+    levels, tops = np.unique(sample[:: 1 + sample.size // 50_000]), sample.max(axis=0)
+    return bool(16 <= len(levels) <= 256 and levels[0] >= 0 and np.median(tops) >= 0.9 * tops.max())

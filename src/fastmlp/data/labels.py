@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -178,8 +179,8 @@ def _spelling_notes(merged: dict[str, str], is_typed: bool) -> list[str]:
             f"Took other spellings of a class as that class: {preview(sorted(set(slips)))}."
         )
     keys = list(map(normalize, classes))
-    if len(set(keys)) < len(keys):
-        alike = [label for label, key in zip(classes, keys, strict=True) if keys.count(key) > 1]
+    if len(counts := Counter(keys)) < len(keys):
+        alike = [label for label, key in zip(classes, keys, strict=True) if counts[key] > 1]
         notes.append(f"Kept apart classes that differ only in letter case: {preview(alike)}.")
     if not is_typed and (
         odd := [c for c, key in zip(classes, keys, strict=True) if key in MISSING]

@@ -1,22 +1,75 @@
-"""Setting rows aside: stratified folds, and a bounded sample of large data."""
+"""Setting rows aside: at random, by whole groups, or by time. Every split in fastmlp is made here."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.data.text import factorize
+from fastmlp.data.dataset import Dataset
 from fastmlp.errors import check_range
 
-# Rows to train on, and rows to set aside. Every stratum keeps at least one row for training.
-Split: TypeAlias = tuple[NDArray[np.int64], NDArray[np.int64]]
-_SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 6_000_000
+Rows = NDArray[np.int64]
 
 
-def folds(strata: NDArray[np.integer], fraction: float, count: int, seed: int) -> list[Split]:
-    """`count` splits that each set a fraction aside, and overlap as little as they can."""
+class Split(NamedTuple):
+    """Rows not to train on, and those of them to score. Large data scores only rows in its sample."""
+
+    excluded: Rows
+    scored: Rows
+
+    def train_rows(self, rows: int) -> Rows:
+        """The others, of so many."""
+        return np.delete(np.arange(rows), self.excluded)
+
+
+def split_rows(
+    data: Dataset,
+    y_true: NDArray[Any],
+    fraction: float,
+    count: int,
+    seed: int,
+    is_forward: bool = False,
+) -> list[Split]:
+    """`count` splits that each set aside a fraction of the rows, or of the sample of large data.
+
+    Random splits are stratified, and overlap as little as they can. Groups stay whole. With times,
+    each split sets aside the latest rows; or with `is_forward`, each an earlier period than the
+    last, and trains only on what came before it.
+    """
     check_range("the held-out fraction", fraction, 0, 1)
-    random, splits = np.random.default_rng(seed), list[Split]()
+    pool = data.sampled_rows
+    if (data.groups is None and data.times is None) or not fraction:
+        asides = [pool[aside] for _, aside in folds(strata_of(y_true[pool]), fraction, count, seed)]
+        return [Split(aside, aside) for aside in asides]
+    groups = np.arange(data.rows) if data.groups is None else data.groups
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    if data.times is None:
+        chosen = folds(strata_of(y_true[firsts]), fraction, count, seed)
+        masks = [[np.isin(groups, aside)] * 2 for _, aside in chosen]
+    else:
+        ends = np.full(len(firsts), -np.inf)  # a group is as late as its last row
+        np.maximum.at(ends, groups, data.times)
+        times = ends[groups]
+        starts = [np.inf, *(_start_of_latest(times, fraction * (k + 1)) for k in range(count))]
+        steps = range(count) if is_forward else [0] * count
+        masks = [
+            [times >= starts[k + 1], (times >= starts[k + 1]) & (times < starts[k])] for k in steps
+        ]
+    return [Split(np.flatnonzero(excluded), pool[scored[pool]]) for excluded, scored in masks]
+
+
+def _start_of_latest(times: NDArray[np.float64], fraction: float) -> float:
+    """The time from which about this fraction of the rows lie. Equal times stay together."""
+    distinct, counts = np.unique(times, return_counts=True)
+    later = counts[::-1].cumsum()[::-1] / len(times)
+    return distinct[1 + abs(later[1:] - fraction).argmin()] if len(distinct) > 1 else np.inf
+
+
+def folds(
+    strata: NDArray[np.integer], fraction: float, count: int, seed: int
+) -> list[tuple[Rows, Rows]]:
+    """Rows to train on and to set aside, `count` times. Every stratum keeps a row for training."""
+    random, splits = np.random.default_rng(seed), list[tuple[Rows, Rows]]()
     while len(splits) < count:
         order = random.permutation(len(strata))
         order = order[np.argsort(strata[order], kind="stable")]
@@ -39,20 +92,3 @@ def strata_of(y_true: NDArray[Any]) -> NDArray[np.integer]:
     totals = y_true.sum(axis=1) if y_true.dtype == bool else y_true[:, 0]
     ranks = np.argsort(np.argsort(totals, kind="stable"))
     return ranks * max(1, min(50, len(y_true) // 20)) // len(y_true)
-
-
-def class_codes(y: NDArray[Any]) -> NDArray[np.integer]:
-    """A number for each row's class, or for the first of its labels."""
-    y = y if y.ndim == 1 else y[:, 0]
-    return factorize(y.tolist())[1] if y.dtype == object else np.unique(y).searchsorted(y)
-
-
-def sample_rows(rows: int, width: int, classes: Any, seed: int) -> NDArray[np.int64]:
-    """A uniform sample of bounded size, with a row of each class added."""
-    size = min(rows, max(1000, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)))
-    chosen = np.random.default_rng(seed).choice(rows, size, replace=False)
-    if classes is None:
-        return np.sort(chosen)
-    examples = np.zeros(classes.max() + 1, np.int64)
-    examples[classes] = np.arange(rows)
-    return np.union1d(chosen, examples[:size])

@@ -91,6 +91,18 @@ class Text:
 Column: TypeAlias = NDArray[Any] | Text  # an array holds numbers or datetime64
 
 
+def group_codes(column: Column) -> NDArray[np.intp]:
+    """The same number for rows with the same value. Rows with no value each get one of their own."""
+    text = Text.of(column)
+    keys = [normalize(value, keep_case=True) for value in text.values]
+    codes, is_missing = (
+        factorize(keys)[1][text.codes],
+        np.array([not key for key in keys])[text.codes],
+    )
+    codes[is_missing] = len(keys) + np.arange(is_missing.sum())
+    return codes
+
+
 def factorize(values: list[Any]) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct values in order of appearance, and each value's position among them."""
     index = dict.fromkeys(values, 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmlp.digits.exercise import load_digits
 from fastmlp.evaluation import Evaluation, evaluate
-from fastmlp.files import PathLike, check_output
+from fastmlp.files import PathLike, check_outputs
 from fastmlp.gradcheck.result import GradientCheck
 from fastmlp.gradcheck.small import check_small_network
 from fastmlp.model import Model
@@ -70,7 +70,7 @@ def run_demo(
 ) -> Demo:
     """Check the gradient, train 400-25-10 at several lambdas, and write the page if one is named."""
     if page:
-        check_output(page)
+        check_outputs([page])
     checks = {lam: check_small_network(lam=lam) for lam in (0.0, 3.0)}
     (X, y), held_out = load_digits("train"), load_digits("test")
     trials = {}

@@ -8,7 +8,7 @@ from fastmlp.digits.demo import Demo
 from fastmlp.digits.exercise import CREDIT
 from fastmlp.files import PathLike
 from fastmlp.report.charts import plot_confusion, plot_costs, plot_sweep
-from fastmlp.report.page import Section, write_page
+from fastmlp.report.page import Responsive, Section, write_page
 from fastmlp.report.pictures import plot_hidden_units, plot_mistakes, plot_pictures
 
 
@@ -78,7 +78,10 @@ def write_demo_page(
             ["These are the held-out digits that it got wrong with the most confidence."],
             [
                 (
-                    plot_mistakes(main.model, X_held, y_held),
+                    Responsive(
+                        plot_mistakes(main.model, X_held, y_held),
+                        lambda: plot_mistakes(main.model, X_held, y_held, 12, 4),
+                    ),
                     "True digit → its reading, and how sure it was.",
                 )
             ],

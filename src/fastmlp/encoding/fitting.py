@@ -14,7 +14,7 @@ from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
 from fastmlp.engine.data import check_finite
 from fastmlp.errors import in_column
 
-_MANY_COLUMNS = 48  # fewer are a table, even if they share a scale
+_MANY_COLUMNS, _VERY_MANY_COLUMNS = 48, 256
 _WIDE = 1000  # a sparse matrix with more columns stays sparse
 _MOST_CATEGORIES = 200
 _MOST_PIECES = 600
@@ -24,12 +24,13 @@ _ID = re.compile(r"(?i:(.*[ _.-])?(id|index|key)|unnamed: 0|rownames|)|.*[a-z](I
 
 
 def fit_encoder(
-    X: Any, schema: Schema, bins: int, is_image: bool = False, is_classic: bool = False
+    X: Any, schema: Schema, bins: int, is_image: bool, is_large: bool, is_classic: bool = False
 ) -> tuple[Schema, Encoder]:
     """The encoder for data like this, and the schema without the columns that are of no use.
 
-    Each number may be cut into up to `bins` pieces. The classic recipe only centres and scales
-    where it can, since that is all that a Theta file can express.
+    Each number may be cut into up to `bins` pieces, unless the columns are pixels, or share one
+    scale and are too many or too long (`is_large`) to encode one by one. The classic recipe only
+    centres and scales where it can, since that is all that a Theta file can express.
     """
     rows, width = X.shape
     if width == 0:
@@ -49,8 +50,9 @@ def fit_encoder(
     if features and schema.is_numeric:
         used = None if len(features) == width else features
         encoder = _linear(X if used is None else X[:, used]) if is_classic else None
-        if not encoder and (len(features) >= _MANY_COLUMNS or is_image):
-            encoder = _for_pixels(X if used is None else X[:, used], is_image)
+        is_bulky = len(features) >= (_MANY_COLUMNS if is_large else _VERY_MANY_COLUMNS)
+        if not encoder and (is_image or is_bulky):
+            encoder = _on_one_scale(X if used is None else X[:, used], is_image)
         if encoder:
             encoder.used = used
             return schema, encoder
@@ -80,7 +82,7 @@ def _linear(X: NDArray[Any]) -> MatrixEncoder | None:
         return MatrixEncoder(width)
     if not np.isfinite(size):
         return None
-    if pixels := width >= _MANY_COLUMNS and _for_pixels(X, False):
+    if pixels := width >= _MANY_COLUMNS and _on_one_scale(X, False):
         return pixels
     varies = X.min(axis=0) < X.max(axis=0)
     spreads = np.where(varies, X.std(axis=0, dtype=np.float64), np.inf)
@@ -103,7 +105,7 @@ def _for_sparse(X: Any) -> MatrixEncoder:
     )
 
 
-def _for_pixels(X: NDArray[Any], is_image: bool) -> MatrixEncoder | None:
+def _on_one_scale(X: NDArray[Any], is_image: bool) -> MatrixEncoder | None:
     """Centre each column and give all one scale, if they are measurements of one kind."""
     low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
     sizes = np.maximum(abs(low), abs(high))

@@ -22,6 +22,7 @@ from fastmlp.errors import check_range
 
 MAX_THREADS = 64
 _chosen: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+_limit = contextvars.ContextVar("limit", default=MAX_THREADS)
 
 
 @contextlib.contextmanager
@@ -39,6 +40,24 @@ def use_threads(count: int | None) -> Iterator[None]:
         _chosen.reset(token)
 
 
+@contextlib.contextmanager
+def limit_threads(n_jobs: int | None) -> Iterator[None]:
+    """Use at most so many threads in the block. As in joblib, -1 is every core and -2 all but one.
+
+    None is what `joblib.parallel_config` says, or else no limit.
+    """
+    if n_jobs is None and (joblib := sys.modules.get("joblib.parallel")) and not _in_worker():
+        n_jobs = joblib.get_active_backend()[1]
+    if n_jobs is not None and operator.index(n_jobs) == 0:
+        raise ValueError("n_jobs cannot be 0; give a number of threads, or -1 for all the cores")
+    limit = _limit.get() if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
+    token = _limit.set(max(limit, 1))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
 @functools.cache
 def _cores() -> int:
     import joblib
@@ -53,11 +72,11 @@ def available() -> int:
     # joblib's process pools and Dask pass each worker its share of the cores in this variable.
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdigit() and int(limit) > 0:
-        return min(int(limit), _cores(), MAX_THREADS)
+        return min(int(limit), _cores(), MAX_THREADS, _limit.get())
     joblib = sys.modules.get("joblib.parallel")
     if joblib and joblib.get_active_backend()[0].nesting_level and _in_worker():
         return 1
-    return min(_cores(), MAX_THREADS)
+    return min(_cores(), MAX_THREADS, _limit.get())
 
 
 def _in_worker() -> bool:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fastmlp.data.images import ImageShape
 from fastmlp.data.schema import Categorical, Dropped, FileLayout, Numeric, Schema, Temporal
+from fastmlp.data.sketch import Sketch
 from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
@@ -29,7 +30,7 @@ _KEY, _CHECKSUM = "fastmlp", "xxh3_64"
 _CLASSES = {
     cls.__name__: cls
     for group in (
-        (Model, ImageShape),
+        (Model, ImageShape, Sketch),
         (Schema, FileLayout, Numeric, Temporal, Categorical, Dropped),
         (MatrixEncoder, TableEncoder, NumberEncoder, OneHotEncoder, DateEncoder),
         (Classes, OneHotClasses, Multilabel, Numbers),

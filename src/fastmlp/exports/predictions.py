@@ -11,7 +11,7 @@ import numpy as np
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.text import factorize, to_str
 from fastmlp.encoding.targets import Classes, Numbers
-from fastmlp.files import PathLike, atomic_write, check_output
+from fastmlp.files import PathLike, atomic_write, check_outputs
 
 if TYPE_CHECKING:
     import polars as pl
@@ -66,7 +66,7 @@ def write_predictions(
     """Write `predict_table` as CSV, to a path or an open binary file, a block of rows at a time."""
     with contextlib.ExitStack() as stack:
         if isinstance(to, str | os.PathLike):
-            check_output(to, [data.path])
+            check_outputs([to], data.files)
             if (suffix := Path(to).suffix.lower()) in (".xlsx", ".xls", ".parquet", ".gz", ".json"):
                 raise ValueError(
                     f"predictions are written as CSV, not as {suffix}; name a .csv file"
@@ -93,4 +93,7 @@ def _write_csv(table: "pl.DataFrame", file: BinaryIO, header: bool) -> None:
     for top in range(
         0, table.height, 100_000
     ):  # through Python, whose errors on a closed pipe are tidy
-        file.write(table[top : top + 100_000].write_csv(include_header=header and not top).encode())
+        text = table[top : top + 100_000].write_csv(include_header=header and not top)
+        unwritten = memoryview(text.encode())
+        while unwritten:  # a file with no buffer may take only a part
+            unwritten = unwritten[file.write(unwritten) :]

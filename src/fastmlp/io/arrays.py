@@ -116,6 +116,7 @@ def read_idx(path: Path, options: Options) -> Source:
     if labels != path and labels.is_file():
         with error_context(labels):
             source.labels = _read_idx_array(labels)
+        source.files.append(labels)
         source.notes.append(f"The labels are from {labels.name}.")
     return source
 

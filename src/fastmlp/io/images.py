@@ -141,4 +141,5 @@ def read_images(path: Path, options: Options) -> Source:
         ids=np.array(list(map("/".join, places)), object),
         picture=picture,
         notes=notes,
+        files=files,
     )

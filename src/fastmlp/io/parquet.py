@@ -63,4 +63,4 @@ def read_parquet(path: Path, options: Options) -> Source:
 
     index = [names.index(name) for name in pandas.get("index_columns", ()) if name in names]
     types: dict[int, ColumnType] = dict.fromkeys(index, Dropped("the index", is_excluded=True))
-    return Source(read, width, names, 8 * rows * width, types)
+    return Source(read, width, names, 8 * rows * width, types, files=files)

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape
 from fastmlp.data.labels import LabelColumn, guess_label_column, parse_labels
-from fastmlp.data.schema import Dropped, Numeric
+from fastmlp.data.schema import Dropped, Numeric, Temporal
 from fastmlp.data.table import Table, is_sparse
+from fastmlp.data.text import group_codes
 from fastmlp.errors import CellError, check_choice, error_context, in_column, preview
 from fastmlp.files import PathLike
 from fastmlp.io.formats import open_source
-from fastmlp.io.request import Columns, Request, as_list, find
+from fastmlp.io.request import WEIGHTS, Columns, Request, as_list, find
 from fastmlp.io.scanning import Scan
 from fastmlp.io.source import Options, Source
 
@@ -39,6 +40,8 @@ def read_data(path: PathLike, target: Columns = None, **arguments: Any) -> Datas
             unless there is a model.
         id_column: A column to keep as `ids`, spelled as it is in the file.
         weight: The column that holds the rows' weights.
+        group: A column whose equal values mark rows that every split keeps together.
+        time: A column of dates or numbers. Every split then sets the latest rows aside.
         drop: Columns to leave out.
         categorical: Columns that hold categories, even if they look like numbers.
         numeric: Columns that hold numbers. Any other text in them is missing.
@@ -67,25 +70,34 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
         if source.whole and source.size <= LARGE_BYTES and not is_sparse(source.whole.data):
             source.whole.data = np.asarray(source.whole.data)  # a small map is as good as memory
         labels = request.label_positions(source)
-        weights, ids = find(request.weight, source)[:1], find(request.id_column, source)[:1]
+        weights, given = request.weight_positions(source), request.given_types(source, labels)
+        ids, groups, times = (
+            find(c, source)[:1] for c in (request.id_column, request.group, request.time)
+        )
+        # Times that are no feature, such as an index, still need a type.
+        dropped: dict[int, Any] = {
+            at: given.pop(at) for at in times if isinstance(given.get(at), Dropped)
+        }
         read = partial(
             Scan,
             source,
-            request.given_types(source, labels),
+            given,
             labels,
             needs_labels=bool(request.labelled),
-            gathered=weights,
+            gathered=weights + groups + times,
             id_position=ids[0] if ids else None,
             decimal=options.decimal,
             in_blocks=in_blocks,
         )
-        scan = read(verbatim=labels if request.labelled and request.task == "classify" else ())
+        scan = read(
+            verbatim=groups + labels * (bool(request.labelled) and request.task == "classify")
+        )
         if request.task is None and any(_may_hide_classes(scan.columns.get(at)) for at in labels):
-            scan = read(verbatim=labels)
+            scan = read(verbatim=groups + labels)
     unlabelled = scan.skipped.pop("no label", [])
     with error_context(path, scan.lines, source.layout.unit):
         first = scan.features(scan.first)
-        schema = scan.schema(dict.fromkeys(weights, Dropped("the weights", is_excluded=True)))
+        schema = scan.schema(dropped | dict.fromkeys(weights, WEIGHTS))
         data = Dataset(first, schema, scan.lines, path=path, ids=source.ids, notes=source.notes)
         if in_blocks:
             data.source = (not labels and source.whole) or partial(scan.read_features, path)
@@ -97,6 +109,12 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
         for at in weights:
             with in_column(source.name(at)):
                 data.weights = _weights(scan, at)
+        for at in groups:
+            data.groups = group_codes(scan.columns[at])
+        for at in times:
+            with in_column(source.name(at)):
+                data.times = _times(scan, at)
+        data.files = [path, *source.files, *([Path(request.labels)] if request.labels else [])]
         data = _with_picture(data, source, first, options, model)
         if not request.labelled:
             return data
@@ -124,6 +142,16 @@ def _weights(scan: Scan, position: int) -> NDArray[np.float64]:
         row = int(is_valid.argmin())
         raise CellError(f"a weight must be a number of 0 or more, not {weights[row]:g}", row)
     return weights
+
+
+def _times(scan: Scan, position: int) -> NDArray[np.float64]:
+    kind = scan.types.get(position, Numeric())
+    times = (kind if isinstance(kind, Numeric | Temporal) else Temporal()).parse(
+        scan.columns[position]
+    )
+    if (is_missing := np.isnan(times)).any():
+        raise CellError("every row needs a time, to be put in order", int(is_missing.argmax()))
+    return times
 
 
 def _with_picture(

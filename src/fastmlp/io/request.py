@@ -13,6 +13,7 @@ from fastmlp.errors import CellError, check_choice, preview
 from fastmlp.files import PathLike
 from fastmlp.io.source import Source
 
+WEIGHTS = Dropped("the weights", is_excluded=True)
 Columns = str | int | Sequence[str | int] | None
 
 
@@ -27,6 +28,8 @@ class Request:
     labelled: bool | None = None
     id_column: str | None = None
     weight: str | None = None
+    group: str | None = None
+    time: str | None = None
     drop: Columns = None
     categorical: Columns = None
     numeric: Columns = None
@@ -63,6 +66,14 @@ class Request:
         positions = list(schema.layout.label_positions)
         return positions if source.width == schema.width + len(positions) else []
 
+    def weight_positions(self, source: Source) -> list[int]:
+        """The column of weights, if one is named or the model's is there."""
+        if self.weight is not None or not (self.model and self.labelled and source.names):
+            return find(self.weight, source)[:1]
+        schema = self.model.schema
+        names = [schema.name(at) for at, kind in schema.types.items() if kind == WEIGHTS]
+        return [source.names.index(name) for name in names if name in source.names]
+
     def given_types(self, source: Source, labels: list[int]) -> dict[int, ColumnType]:
         """The types that the format, then the model, and then the user give to columns."""
         given = {at: t for at, t in source.types.items() if at not in labels or t == Numeric()}
@@ -82,8 +93,9 @@ class Request:
             given |= dict.fromkeys(fitting, Temporal(self.date_format))
         for name, form in self.date_format.items() if isinstance(self.date_format, Mapping) else ():
             given |= dict.fromkeys(find(name, source), Temporal(form))
+        given |= dict.fromkeys(self.weight_positions(source), Numeric(None))
+        given |= dict.fromkeys(find(self.group, source), Dropped("the groups", is_excluded=True))
         for columns, kind in (
-            (self.weight, Numeric(None)),
             (self.numeric, Numeric(None, coerce=True)),
             (self.categorical, Categorical()),
             (self.drop, Dropped("as asked", is_excluded=True)),

@@ -68,6 +68,7 @@ class Source:
         labels: Those that the format keeps apart from the features.
         order: How the format lists an image's pixels.
         whole: The table, if it is in memory or mapped into it.
+        files: Those that are read beside the one that was named.
     """
 
     read: Callable[[Collection[int], bool], Iterable[Block]]
@@ -84,6 +85,7 @@ class Source:
     order: str = "C"
     notes: list[str] = field(default_factory=list)
     whole: Table | None = None
+    files: list[Path] = field(default_factory=list)
 
     def name(self, position: int) -> str:
         """What messages call a column."""

@@ -18,6 +18,7 @@ from numba.core import event
 from numba.extending import register_jitable
 
 from fastmlp.kernels import host
+from fastmlp.kernels.cache import KernelCache
 from fastmlp.kernels.llvm.primitives import external, symbol
 from fastmlp.kernels.llvm.structs import numba_type
 
@@ -93,8 +94,8 @@ def _compile(function: Callable[..., Any], dtype: np.dtype[Any], **options: Any)
     named = types.FunctionType(function.__code__, function.__globals__)
     named.__qualname__ = f"{function.__name__}_{dtype.name}_{_fingerprint()}"
     dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(named)
-    with contextlib.suppress(RuntimeError):  # nowhere to write: compile in every process
-        dispatcher.enable_caching()
+    with contextlib.suppress(RuntimeError, OSError):  # nowhere to write: compile in every process
+        dispatcher._cache = KernelCache(named)
     signature = _signature(function, numba.from_dtype(dtype))
     dispatcher.compile(signature)
     return dispatcher.overloads[signature.args]

@@ -15,10 +15,19 @@ from matplotlib.ticker import (
 )
 
 from fastmlp.evaluation import Evaluation
-from fastmlp.report.style import FAINT, HELD_OUT, TRAINING, chart, new_plot, plain
+from fastmlp.report.style import (
+    FAINT,
+    HELD_OUT,
+    PHONE_WIDTH,
+    TRAINING,
+    chart,
+    distinct,
+    new_plot,
+    plain,
+)
 from fastmlp.training.history import History
 
-_MOST_CLASSES = 25
+_SLANTED: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
 
 
 def plot_costs(history: History) -> Figure:
@@ -45,19 +54,22 @@ def plot_costs(history: History) -> Figure:
     return figure
 
 
-def plot_confusion(evaluation: Evaluation) -> Figure:
-    """Which classes are taken for which. Of many classes, the 25 most confused are shown."""
-    counts = evaluation.confusion
-    errors = counts - np.diag(counts.diagonal())
-    involved = errors.sum(axis=0) + errors.sum(axis=1)
-    most_confused = set(np.argsort(-involved, kind="stable")[:_MOST_CLASSES].tolist())
+def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24) -> Figure:
+    """Which classes are taken for which. Of many classes, the `most` confused are shown."""
+    classes, y_true, y_pred = evaluation.classes, evaluation.truth, evaluation.values.argmax(axis=1)
+    evaluation.confusion_of([])  # which refuses other kinds of target
+    involved = np.bincount(np.r_[y_true, y_pred][np.tile(y_true != y_pred, 2)], None, len(classes))
+    most_confused = set(np.argsort(-involved, kind="stable")[:most].tolist())
     shown = [k for k in evaluation.display_order if k in most_confused]
-    classes = evaluation.classes
-    names = [plain(classes[k].name) for k in shown]
-    counts, errors, n = counts[np.ix_(shown, shown)], errors[np.ix_(shown, shown)], len(shown)
+    names, counts, n = (
+        distinct([classes[k].name for k in shown], name_length),
+        evaluation.confusion_of(shown),
+        len(shown),
+    )
+    errors = counts - np.diag(counts.diagonal())
 
     longest = max(map(len, names))
-    side = max(2.6, 0.36 * n) + 0.9 + 0.075 * longest
+    side = max(2.2, (0.36 if n > 10 else 0.3) * n) + 0.7 + 0.075 * longest
     figure = new_plot(side, side)
     axes = figure.add_subplot()
     # Mistakes get a scale of their own, or the diagonal would drown them.
@@ -71,15 +83,19 @@ def plot_confusion(evaluation: Evaluation) -> Figure:
             if counts[row, column] < 10**4
             else f"{counts[row, column] / 1000:.0f}k"
         )
-        axes.text(column, row, text, ha="center", va="center", size=8 if n > 5 else 11)
-    slanted: dict[str, Any] = (
-        {"rotation": 55, "ha": "right", "rotation_mode": "anchor"} if longest > 3 else {}
-    )
-    axes.set_xticks(range(n), names, **slanted)
+        axes.text(
+            column,
+            row,
+            text,
+            ha="center",
+            va="center",
+            size=9 if 5 < n <= 10 and counts.max() < 1000 else 8 if n > 5 else 11,
+        )
+    axes.set_xticks(range(n), names, **_SLANTED if longest > 3 else {})
     axes.set_yticks(range(n), names)
     axes.set(xlabel="predicted", ylabel="true")
-    if n < len(evaluation.classes):
-        axes.set_title(f"The {n} most confused of {len(evaluation.classes)} classes", size=10)
+    if n < len(classes):
+        axes.set_title(f"The {n} most confused of {len(classes)} classes", size=10)
     return figure
 
 
@@ -90,27 +106,36 @@ def plot_sweep(
     setting: str = "lambda",
     score: str = "accuracy",
     label: str = "held out",
+    best: int | None = None,
 ) -> Figure:
-    """The training and held-out score at each value of a setting."""
-    figure, axes = chart()
+    """The training and held-out score at each value of a setting. The value number `best` is ringed."""
+    ticks = distinct([f"{v:g}" if isinstance(v, float) else v for v in values])
+    is_crowded = len(ticks) * (1 + max(map(len, ticks))) > 42
+    figure, axes = chart(height=3.2 + is_crowded * 0.06 * max(map(len, ticks)))
     axes.plot(training, "o-", color=TRAINING, label="training")
     axes.plot(held_out, "s-", color=HELD_OUT, label=label)
-    axes.set_xticks(
-        range(len(values)), [f"{v:g}" if isinstance(v, float) else plain(v) for v in values]
-    )
-    if score == "accuracy":
+    if best is not None:
+        axes.plot(best, held_out[best], "o", ms=16, mfc="none", mec="black", label="winner")
+    every, slant = 1 + len(ticks) // 17, _SLANTED if is_crowded else {}
+    axes.set_xticks(range(0, len(ticks), every), ticks[::every], **slant)
+    axes.set_xlim(-0.4, len(ticks) - 0.6)
+    axes.margins(y=0.1)
+    if "accuracy" in score:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel=setting, ylabel=score)
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=3, markerscale=0.7)
     return figure
 
 
 def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
     """One target's errors against its predictions."""
     figure, axes = chart()
-    every = 1 + evaluation.rows // 5000
+    every = 1 + len(evaluation.values) // 5000
     predicted, truth = evaluation.values[::every, column], evaluation.truth[::every, column]
     axes.axhline(0, color=FAINT)
+    axes.xaxis.set_major_locator(MaxNLocator(3))
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
     axes.plot(predicted, truth - predicted, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
     axes.set(
         xlabel=f"predicted {plain(evaluation.target.columns[column])}", ylabel="true less predicted"
@@ -130,7 +155,7 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
     x, y = (
         np.bincount(bins, weights)[counts > 0] / counts[counts > 0] for weights in (sure, is_right)
     )
-    figure, axes = chart(4.4, 3.8)
+    figure, axes = chart(4.2, 3.4)
     axes.plot([x.min(), 1], [x.min(), 1], "--", color=FAINT)
     axes.plot(x, y, color=TRAINING)
     axes.scatter(x, y, 12 + 150 * np.sqrt(counts[counts > 0] / len(sure)), color=TRAINING)
@@ -143,8 +168,9 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
 def plot_importance(importance: Mapping[str, float], score: str = "loss", most: int = 20) -> Figure:
     """The first results of `permutation_importance`, as bars."""
     names = list(importance)[:most]
-    figure, axes = chart(6.4, 0.9 + 0.24 * len(names))
+    figure, axes = chart(PHONE_WIDTH, 0.9 + 0.24 * len(names))
     axes.barh(range(len(names)), [importance[name] for name in names], color=TRAINING)
-    axes.set_yticks(range(len(names)), [plain(name, 28) for name in names])
+    axes.set_yticks(range(len(names)), distinct(names, 22))
+    axes.xaxis.set_major_locator(MaxNLocator(3))
     axes.set(xlabel=f"rise in {score} when shuffled", ylim=(len(names) - 0.4, -0.6))
     return figure

@@ -1,5 +1,6 @@
 """The page for any model: how good it is, where it goes wrong, and what it looks at."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,96 +8,106 @@ import numpy as np
 from fastmlp import workflow
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.table import is_sparse
-from fastmlp.data.text import to_str
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.evaluation import Evaluation
-from fastmlp.files import PathLike, check_output
+from fastmlp.files import PathLike, check_outputs
+from fastmlp.metrics import DESCRIPTIONS, score_table, show_score
 from fastmlp.model import Model
 from fastmlp.report import analysis, charts, pictures
-from fastmlp.report.analysis import show_score
-from fastmlp.report.page import Section, write_page
+from fastmlp.report.page import Responsive, Section, write_page
+from fastmlp.report.verdict import verdict
 
-_NAMES = {"f1": "F1", "roc_auc": "ROC AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 _MOST_PERMUTED = 2000  # columns
-
-
-def _name(score: str) -> str:
-    return _NAMES.get(score, score.replace("_", " "))
+_MOST_CELLS_SHOWN = 12
 
 
 def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str:
-    """Write one self-contained HTML page about a `Model` or a fitted estimator.
+    """Write one self-contained HTML page about a `Model` or a fitted estimator, and give its verdict.
 
-    If `data` is the very data that it was trained on, only its held-out rows are scored. Gives
-    the verdict on overfitting.
+    If `data` is the file that it was trained on, only the rows that were held out are scored.
     """
-    check_output(path)
-    model = getattr(model, "model_", model)
-    stored = model.training.get("scores", {})
-    training, unseen, constant, result = stored.get("training"), stored.get("held_out"), None, None
-    where = "the rows that training held out" if unseen else "its training rows"
+    check_outputs([path], data.files if data else ())
+    model, result = getattr(model, "model_", model), None
+    stored, text = dict(model.training.get("scores", {})), []
+    unseen = (
+        "the latest rows, before it learned from those too"
+        if stored.get("is_by_time")
+        else "held-out rows that it never saw"
+    )
+    columns = {"held out": stored.get("held_out"), "training": stored.get("training")}
+    constant = stored.get("held_out_constant") or stored.get("training_constant")
     if data is not None:
-        name = data.path.name if data.path else "the data"
-        known = workflow.training_split(model, data)
-        if data.is_large and not (known and len(known[1])):
-            rows, data = data.rows, data.with_sample(0).sample()
-            where = f"a sample of {data.rows:,} of the {rows:,} rows of {name}"
-        elif known is None:
-            where = f"the {data.rows:,} rows of {name}"
-        elif len(known[1]):
-            data = data.take(known[1]).load()
-            where = f"the {data.rows:,} rows of {name} that training held out"
-        result = workflow.score(model, data)
-        constant = analysis.baseline(result).scores
-        unseen = result.scores if known is None or len(known[1]) else None
-
-    columns = {"scored rows": unseen, "training rows": training, "a constant": constant}
-    shown = {title: scores for title, scores in columns.items() if scores}
-    main = unseen or training or {}
-    table = [
-        [_name(score), *(show_score(score, scores[score]) for scores in shown.values())]
-        for score in main
-    ]
-    text = [analysis.verdict(model, training, unseen, constant)]
-    if main:
+        data, result, title, account = _score(model, data)
+        if title != "held out":
+            columns = {title: result.scores} | columns
+        text, constant = [account], result.constant
+        if not stored.get("held_out") and not result.training_rows:
+            unseen = "these rows"
+            stored |= {"held_out": result.scores, "held_out_constant": constant}
+            stored["is_useless"] = (
+                not result.beats_constant and model.networks[0].output != "quantile"
+            )
+    main: dict[str, float]
+    title, main = next(((title, scores) for title, scores in columns.items() if scores), ("", {}))
+    if constant:
         text.append(
-            f"Scored on {where}."
-            + " The constant is their mean, or their commonest class." * bool(constant)
+            f"The constant is the mean, or the classes' frequencies, of the rows under “{title}”."
         )
-    sections = [
-        Section("Quality", text, table=[["", *shown], *table] if main else ()),
-        *_training(model),
-    ]
+    if stored.get("latest"):
+        text.append(
+            "“Latest” is the score on the latest rows of a model trained only on earlier ones."
+        )
+    table = score_table(columns | {"a constant": constant, "latest": stored.get("latest")})
+    meanings = [" ".join(DESCRIPTIONS[score]) for score in main]
+    summary = verdict(stored, model.histories, unseen)
+    notes = [meaning[0].upper() + meaning[1:] for meaning in meanings]
+    sections = [Section("Quality", [summary, *text], table=table, notes=notes), *_training(model)]
     if data is not None and result is not None:
         sections += [*_errors(result), _worst(model, data, result), *_importance(model, data)]
     if model.picture:
+        plot = pictures.plot_hidden_units(model)
         caption = "Red pixels excite a unit and blue ones inhibit it."
-        sections.append(
-            Section(
-                "What the first layer looks for",
-                plots=[(pictures.plot_hidden_units(model), caption)],
-            )
-        )
+        sections.append(Section("What the first layer looks for", plots=[(plot, caption)]))
+    shown = (
+        ("roc_auc", "average_precision")
+        if "average_precision" in main
+        else ("log_loss", "rmse", "r2")
+    )
     headlines = [
-        (show_score(score, main[score]), _name(score))
-        for score in ("accuracy", "log_loss", "rmse", "r2")
+        (show_score(score, main[score]), f"{DESCRIPTIONS[score][0]}, {title}")
+        for score in ("accuracy", *shown)
         if score in main
     ]
-    net = model.networks[0]
-    headlines.append(
-        (
-            "-".join(map(str, net.sizes)),
-            f"{len(model.networks)} network(s) of {net.activation} units",
+    net, names = model.networks[0], model.target.columns
+    networks = (
+        f"{len(model.networks)} network{'s' * (len(model.networks) > 1)} of {net.activation} units"
+    )
+    headlines.append(("-".join(map(str, net.sizes)), networks))
+    subject = ", ".join(names) if len(names) < 4 else f"{len(names)} targets"
+    write_page(path, f"A model of {subject}", headlines, sections)
+    return summary
+
+
+def _score(model: Model, data: Dataset) -> tuple[Dataset, Evaluation, str, str]:
+    """The rows that were scored, their scores, a title for those, and what is known about the rows."""
+    name = data.path.name if data.path else "the data"
+    if held_out := workflow.held_out_rows(model, data):
+        account = f"Scored on the {held_out.rows:,} rows of {name} that training held out."
+        return held_out, workflow.score(model, held_out), "held out", account
+    account = f"Scored on the {data.rows:,} rows of {name}."
+    if data.is_large:
+        rows, data = data.rows, data.with_sample(0).sample()
+        account = f"Scored on a sample of {data.rows:,} of the {rows:,} rows of {name}."
+    result = workflow.score_unknown_rows(model, data)
+    if result.training_rows:
+        account += (
+            f" The model was trained on {workflow.how_many(result)} of them, so this is a training "
+            "score, which flatters it."
         )
-    )
-    names = model.target.columns
-    write_page(
-        path,
-        f"A model of {', '.join(names) if len(names) < 4 else f'{len(names)} targets'}",
-        headlines,
-        sections,
-    )
-    return text[0]
+        return data, result, "with training rows", account
+    if "sketch" not in model.training:
+        account += " The model has no record of its training rows, so these may include them."
+    return data, result, "these rows", account
 
 
 def _training(model: Model) -> list[Section]:
@@ -106,6 +117,10 @@ def _training(model: Model) -> list[Section]:
     text = [f"Why training ended: {history.stop_reason}."]
     if len(model.networks) > 1:
         text[0] += f" These curves are of the first of its {len(model.networks)} networks."
+    if model.training.get("scores", {}).get("is_by_time"):
+        text.append(
+            "They are from the run with validation rows. The model was then trained on all rows."
+        )
     if history.best_epoch:
         text.append(
             f"The weights of epoch {history.best_epoch} were kept, which did best on validation rows. "
@@ -133,6 +148,10 @@ def _training(model: Model) -> list[Section]:
     ]
 
 
+def _confusion(result: Evaluation) -> Responsive:
+    return Responsive(charts.plot_confusion(result), lambda: charts.plot_confusion(result, 10, 12))
+
+
 def _errors(result: Evaluation) -> list[Section]:
     if isinstance(result.target, Numbers):
         plots = [
@@ -141,7 +160,7 @@ def _errors(result: Evaluation) -> list[Section]:
         ]
         return [Section("Residuals", plots=plots, table=result.table())]
     confusion = (
-        [(charts.plot_confusion(result), "Mistakes lie off the diagonal.")]
+        [(_confusion(result), "Mistakes lie off the diagonal.")]
         if isinstance(result.target, Classes)
         else []
     )
@@ -166,7 +185,9 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
     if not len(worst):
         return Section("Worst mistakes", ["There are none."])
     if model.picture and isinstance(target, Classes):
-        plot = pictures.plot_mistakes(model, data.table, data.y)
+        rows = data.take(np.sort(result.positions[np.argsort(-errors)[:24]]))
+        draw = partial(pictures.plot_mistakes, model, rows.table, rows.y)
+        plot = Responsive(draw(), lambda: draw(most=12, columns=4))
         return Section(
             "Worst mistakes", plots=[(plot, "True class → prediction, and how sure it was.")]
         )
@@ -179,46 +200,54 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
                 else target.names[values]
             )
         if isinstance(target, Numbers):
-            return ", ".join(f"{value:.6g}" for value in values[:4])
+            return ", ".join(_number(value, 6) for value in values[:4])
         return ", ".join(
             name for name, value in zip(target.columns, values, strict=True) if value > 0.5
         )
 
-    X = data.table.take(worst).data[:, :12]
-    X = X.toarray() if is_sparse(X) else X
-    columns = X.T.tolist() if isinstance(X, np.ndarray) else [column.to_list() for column in X]
-    features = {data.schema.name(at): column for at, column in enumerate(columns)}
-    rows = [
-        [
-            data.lines[row],
-            *(
-                text[:60]
-                for text in (
-                    answer(result.truth[row]),
-                    answer(result.values[row]),
-                    *(_cell(column[i]) for column in features.values()),
-                )
-            ),
-        ]
-        for i, row in enumerate(worst)
+    rows = data.take(result.positions[worst])
+    table = [
+        [line, answer(result.truth[row]), answer(result.values[row]), cells]
+        for line, row, cells in zip(rows.lines, worst, _cells(rows), strict=True)
     ]
-    return Section("Worst mistakes", table=[["line", "true", "predicted", *features], *rows])
-
-
-def _cell(value: Any) -> str:
-    return (
-        ""
-        if value is None or value != value
-        else f"{value:.6g}"
-        if isinstance(value, float)
-        else to_str(value)
+    return Section(
+        "Worst mistakes", table=[[data.schema.layout.unit, "true", "predicted", "values"], *table]
     )
+
+
+def _cells(data: Dataset) -> list[str]:
+    """Each row's first values, as text."""
+    X = data.table.data[:, :_MOST_CELLS_SHOWN]
+    X = X.toarray() if is_sparse(X) else X
+    names = [data.schema.name(at) for at in range(X.shape[1])]
+    rows = X.rows() if hasattr(X, "rows") else X.tolist()
+    digits = 7 if getattr(X, "dtype", None) == np.float32 else 12
+    return [
+        "; ".join(
+            f"{name} = {_cell(value, digits)}" for name, value in zip(names, row, strict=True)
+        )
+        for row in rows
+    ]
+
+
+def _cell(value: Any, digits: int) -> str:
+    if value is None or value != value:
+        return "(missing)"
+    text = (
+        _number(value, digits) if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+    )
+    return text if len(text) <= 80 else text[:79] + "…"
+
+
+def _number(value: float, digits: int) -> str:
+    """So many significant digits, but all of those before the point."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e18 else f"{value:.{digits}g}"
 
 
 def _importance(model: Model, data: Dataset) -> list[Section]:
     if model.picture or model.schema.width > _MOST_PERMUTED:
         return []
-    found = analysis.permutation_importance(model, data.table, data.y)
+    found = analysis.permutation_importance(model, data.table, data.y, 0, data.weights)
     text = (
         "Each column is shuffled in turn. Columns that repeat each other can each look unimportant."
     )

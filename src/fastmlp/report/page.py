@@ -1,7 +1,7 @@
 """One self-contained HTML page of text, tables and plots."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,15 @@ import jinja2
 from matplotlib.figure import Figure
 
 from fastmlp.files import PathLike, atomic_write
-from fastmlp.report.style import as_svg
+from fastmlp.report.style import PHONE_WIDTH, as_svg
+
+
+@dataclass
+class Responsive:
+    """A plot that may be too wide for a phone, and what draws a smaller one to show there."""
+
+    wide: Figure
+    narrow: Callable[[], Figure]
 
 
 @dataclass
@@ -18,8 +26,10 @@ class Section:
 
     title: str
     text: Sequence[str] = ()
-    plots: Sequence[tuple[Figure, str]] = ()
+    plots: Sequence[tuple[Figure | Responsive, str]] = ()
     table: Sequence[Sequence[Any]] = ()
+    notes: Sequence[str] = ()  # a list under the table
+    marked: int | None = None  # the number of a row of the table that stands out
     gallery: bool = False  # many small plots side by side
 
 
@@ -35,11 +45,18 @@ def write_page(
         loader=jinja2.PackageLoader("fastmlp.report", "."), autoescape=True, trim_blocks=True
     )
     environment.filters["data_url"] = _data_url
+    environment.filters["for_phones"] = _for_phones
     template = environment.get_template("page.html")
     page = template.render(title=title, headlines=headlines, sections=sections, footer=footer)
     with atomic_write(path) as file:
         file.write(page.encode())
 
 
-def _data_url(figure: Figure) -> str:
+def _for_phones(plot: Figure | Responsive) -> Figure | None:
+    is_wide = isinstance(plot, Responsive) and plot.wide.get_figwidth() > PHONE_WIDTH
+    return plot.narrow() if is_wide else None  # type: ignore[union-attr]
+
+
+def _data_url(plot: Figure | Responsive) -> str:
+    figure = plot.wide if isinstance(plot, Responsive) else plot
     return "data:image/svg+xml;base64," + base64.b64encode(as_svg(figure).encode()).decode()

@@ -15,7 +15,7 @@ from fastmlp.data.table import as_table
 from fastmlp.encoding.targets import Classes
 from fastmlp.model import Model
 from fastmlp.network import Network
-from fastmlp.report.style import MISTAKE, Plot, plain
+from fastmlp.report.style import MISTAKE, Plot, distinct
 
 
 def plot_pictures(
@@ -34,7 +34,7 @@ def plot_pictures(
     return _mosaic(_layout(rows.shape[1], shape, order).upright(rows), "gray_r", columns)
 
 
-def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
+def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24, columns: int = 8) -> Figure:
     """The wrongly read pictures that the model was surest of, each captioned true → predicted."""
     if model.picture is None or not isinstance(model.target, Classes):
         raise ValueError("the model is not a classifier of pictures")
@@ -45,11 +45,12 @@ def plot_mistakes(model: Model, X: Any, y: ArrayLike, most: int = 24) -> Figure:
         figure = Plot(figsize=(3, 0.6))
         figure.text(0.5, 0.5, "No mistakes", ha="center", va="center")
         return figure
-    names = [plain(name, 11) for name in model.target.names]
-    gap = " " if max(map(len, names)) <= 3 else "\n"
+    shown = np.union1d(truth[worst], P[worst].argmax(axis=1)).tolist()
+    names = dict(zip(shown, distinct([model.target.names[k] for k in shown], 10), strict=True))
+    gap = " " if max(map(len, names.values())) <= 3 else "\n"
     captions = [f"{names[truth[i]]}{gap}→ {names[P[i].argmax()]}\n{P[i].max():.0%}" for i in worst]
     images = model.picture.upright(model.inputs(as_table(X).take(worst), warn=False))
-    return _mosaic(images, "gray_r", min(8, len(worst)), captions)
+    return _mosaic(images, "gray_r", min(columns, len(worst)), captions)
 
 
 def plot_hidden_units(
@@ -95,9 +96,9 @@ def _mosaic(
     columns = columns or math.ceil(math.sqrt(count))
     lines = max((caption.count("\n") + 1 for caption in captions), default=0)
     across = width + max(1, width // (5 if captions else 12))
-    down = height + max(1, round(0.2 * lines * across) + width // 12)
+    inches = min(1.05 if captions else 0.62, 8.4 / columns) / across
+    down = height + max(1, math.ceil(0.17 * lines / inches) + width // 12)
     canvas = np.full((math.ceil(count / columns) * down, columns * across), np.nan)
-    inches = min(0.95 if captions else 0.62, 8 / columns) / across
     figure = Plot(figsize=(canvas.shape[1] * inches, canvas.shape[0] * inches))
     axes = figure.add_axes((0, 0, 1, 1))
     for i, image in enumerate(images):

@@ -2,12 +2,15 @@
 
 import io
 import warnings
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 TRAINING, HELD_OUT, MISTAKE, FAINT = "#2563a8", "#d9730d", "#b3261e", "#8a8f98"
+PHONE_WIDTH = 4.6  # inches, at which a plot's text is still legible on a phone
 
 
 class Plot(Figure):
@@ -22,7 +25,7 @@ def new_plot(width: float, height: float) -> Plot:
     return Plot(figsize=(width, height), layout="constrained")
 
 
-def chart(width: float = 6.4, height: float = 3.6) -> tuple[Plot, Axes]:
+def chart(width: float = PHONE_WIDTH, height: float = 3.2) -> tuple[Plot, Axes]:
     """A figure with one pair of light axes."""
     figure = new_plot(width, height)
     axes = figure.add_subplot()
@@ -38,6 +41,29 @@ def plain(text: Any, most: int = 24) -> str:
     if len(shown) > most:
         shown = f"{shown[: most // 2]}…{shown[-(most - 1 - most // 2) :]}"
     return shown.replace("$", r"\$")
+
+
+def distinct(names: Sequence[Any], most: int = 24) -> list[str]:
+    """`plain` of each name, but keeping the part that tells it from the others."""
+    names, shown = list(map(str, names)), [plain(name, most) for name in names]
+    for short in {text for text, count in Counter(shown).items() if count > 1}:
+        alike = [at for at, text in enumerate(shown) if text == short]
+        for at in alike:
+            # Where it first differs from the name that it is most like.
+            common = max(_common_length(names[at], names[other]) for other in alike if other != at)
+            start = max(0, min(common - most // 2, len(names[at]) - most + 1))
+            part = names[at][start : start + most - 2]
+            shown[at] = (
+                "…" * (start > 0) + plain(part, most) + "…" * (start + len(part) < len(names[at]))
+            )
+    counts = Counter(shown)
+    return [f"{text} ({at + 1})" if counts[text] > 1 else text for at, text in enumerate(shown)]
+
+
+def _common_length(a: str, b: str) -> int:
+    return next(
+        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
 
 
 def as_svg(figure: Figure) -> str:

@@ -1,55 +1,64 @@
 """A sweep's curves."""
 
+from numbers import Real
+
 from matplotlib.figure import Figure
 
 from fastmlp.files import PathLike
+from fastmlp.metrics import DESCRIPTIONS, show_score
 from fastmlp.report.charts import plot_sweep
 from fastmlp.report.page import Section, write_page
-from fastmlp.sweeps import Sweep, show
+from fastmlp.sweeps import ROWS, Sweep, show, title
 
 
 def sweep_plots(sweep: Sweep) -> dict[str, Figure]:
     """A curve for each setting that varied, with the others held at the winner's."""
     plots, best = {}, sweep.best.settings
     for name in best:
+        others = [other for other in best if other != name]
         line = [
-            p
-            for p in sweep.points
-            if all(p.settings[other] == best[other] for other in best if other != name)
+            p for p in sweep.points if all(p.settings[other] == best[other] for other in others)
         ]
-        values = [show(point.settings[name]) for point in line]
-        scores = ([point.mean(rows) for point in line] for rows in ("training", "validation"))
-        label = "lambda" if name == "lam" else name.replace("_", " ")
-        plots[label] = plot_sweep(
-            values, next(scores), next(scores), label, sweep.metric, "validation"
+        if all(isinstance(point.settings[name], Real) for point in line):
+            # As a number of rows, 1 means all of them.
+            line.sort(key=lambda p: (name == ROWS and p.settings[name] == 1, p.settings[name]))
+        plots[title(name)] = plot_sweep(
+            [show(point.settings[name]) for point in line],
+            [point.mean("training") for point in line],
+            [point.mean("validation") for point in line],
+            title(name),
+            DESCRIPTIONS[sweep.metric][0],
+            "validation",
+            best=list(map(id, line)).index(id(sweep.best)),
         )
     return plots
 
 
 def write_sweep_page(sweep: Sweep, path: PathLike) -> None:
     """Write a sweep's table and curves as one HTML page."""
-    held_out = sweep.outcome.held_out
+    held_out, metric = sweep.outcome.held_out, sweep.metric
     assert held_out is not None
+    name, meaning = DESCRIPTIONS[metric]
     headlines = [
         (
-            f"{held_out.scores[sweep.metric]:.4g}",
-            f"the winner's {sweep.metric} on {held_out.rows:,} rows that did not choose it",
-        )
+            show_score(metric, held_out.scores[metric]),
+            f"the winner's {name} on {held_out.rows:,} rows that did not choose it",
+        ),
+        (show_score(metric, held_out.constant[metric]), f"a constant's {name} on those rows"),
+        *(
+            (show(value), f"the winner's {title(key)}")
+            for key, value in sweep.best.settings.items()
+        ),
     ]
-    headlines += [
-        (show(value), name)
-        for name, value in zip(sweep.table()[0], sweep.best.settings.values(), strict=False)
+    text = [
+        f"The winner is {sweep.best.label}. It was chosen by {name}, which {meaning}",
+        "A wide gap between the curves is overfitting. Two poor curves together are underfitting.",
     ]
-    text = (
-        "A wide gap between the curves is overfitting. Two poor curves together are underfitting."
-    )
-    plots = [
-        (plot, f"By {name}, with any other settings at the winner's.")
-        for name, plot in sweep_plots(sweep).items()
-    ]
+    others = ", with the other settings at the winner's" * (len(sweep.best.settings) > 1)
+    plots = [(plot, f"By {setting}{others}.") for setting, plot in sweep_plots(sweep).items()]
+    notes, winner = sweep.notes(), list(map(id, sweep.points)).index(id(sweep.best))
+    ties, failures = (notes[:1], notes[1:]) if sweep.ties else ([], notes)
+    trials = Section("Trials", table=sweep.table(), notes=failures, marked=winner)
     write_page(
-        path,
-        "A sweep of settings",
-        headlines,
-        [Section("Curves", [text], plots), Section("Trials", table=sweep.table())],
+        path, "A sweep of settings", headlines, [Section("Curves", text + ties, plots), trials]
     )

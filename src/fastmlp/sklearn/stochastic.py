@@ -57,6 +57,7 @@ class Run:
         self.mlp, self.net, self.examples, self.random = mlp, net, examples, random
         self.order = np.arange(examples.rows)
         self.best: NDArray[Any] | None = None
+        self.is_best_kept = False
         if mlp.early_stopping:
             self._set_aside(y)
 
@@ -117,6 +118,7 @@ class Run:
                 [self._watch],
             )
         except DivergenceError as error:
+            self.is_best_kept = True
             if self.best is None:
                 raise DivergenceError(
                     "Solver produced non-finite parameter weights. The input data may contain large "
@@ -126,11 +128,13 @@ class Run:
                 self._record(math.nan)
                 mlp.validation_scores_.append(math.nan)
         finally:
-            if self.best is not None:
+            # As in scikit-learn, a warm fit that sets no record goes on from its last weights.
+            if self.best is not None and self.is_best_kept:
                 self.net.parameters = self.best
         if self.best is not None and self._warn_if_diverged(
             np.array(mlp.loss_curve_[-mlp.n_iter_ :])
         ):
+            self.net.parameters = self.best
             return False
         if not (is_partial or history.converged):
             message = (
@@ -167,6 +171,7 @@ class Run:
             is_stale = score < mlp.best_validation_score_ + mlp.tol
             if score > mlp.best_validation_score_:
                 mlp.best_validation_score_, self.best[:] = score, self.net.parameters
+                self.is_best_kept = True
         mlp._stale_epochs = mlp._stale_epochs + 1 if is_stale else 0
         if solver.schedule == "invscaling":
             solver.rate = solver.first_rate / (mlp.t_ + 1) ** solver.power

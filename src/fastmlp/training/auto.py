@@ -14,6 +14,7 @@ _FOR_ANY_SOLVER = (
     "activation",
     "output",
     "dtype",
+    "lam",
     "bins",
     "steps",
     "ensemble",
@@ -21,7 +22,9 @@ _FOR_ANY_SOLVER = (
 )
 
 
-def choose(encoder: Encoder, target: Target, rows: int, settings: Mapping[str, Any]) -> Recipe:
+def choose(
+    encoder: Encoder, target: Target, rows: int, is_image: bool, settings: Mapping[str, Any]
+) -> Recipe:
     """The automatic recipe, overridden by the user's settings. Those that are None are not given."""
     given = {name: value for name, value in settings.items() if value is not None}
     is_numbers, is_classes = isinstance(target, Numbers), isinstance(target, Classes)
@@ -39,11 +42,11 @@ def choose(encoder: Encoder, target: Target, rows: int, settings: Mapping[str, A
     if isinstance(encoder, TableEncoder):
         chosen |= _for_table(rows, is_numbers)
     elif encoder.scaling is not None and encoder.scaling[0].any():
-        chosen |= _for_pixels(rows, is_numbers, given)
+        chosen |= _for_pixels(rows, is_numbers, given) | ({} if is_image else _for_matrix(rows))
     else:
         chosen |= _for_sparse(rows)
     if (solver := given.get("solver", "adam")) != "adam":
-        # The step size and the noise were chosen for Adam. Other solvers get the plain penalty.
+        # The learning rate, dropout and weight decay were chosen for Adam.
         kept = (
             *_FOR_ANY_SOLVER,
             *(() if solver in (*FULL_BATCH, "gd") else ("epochs", "batch_size", "schedule")),
@@ -93,6 +96,15 @@ def _for_pixels(rows: int, is_numbers: bool, given: Mapping[str, Any]) -> dict[s
         "validation_fraction": _validation(rows, 300) / (2 if rows < 3000 else 1),
         "keep_best": is_numbers
         or not given.keys().isdisjoint(("metric", "patience", "validation_fraction")),
+    }
+
+
+def _for_matrix(rows: int) -> dict[str, Any]:
+    """Columns on one scale that are no image. They overfit as tables do, so they stop early too."""
+    return {
+        "ensemble": 6 if rows < 10_000 else 2 if rows <= 100_000 else 1,
+        "validation_fraction": _validation(rows, 6000) / 1.2,
+        "keep_best": True,
     }
 
 

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import xxhash
 
 from fastmlp.data.table import as_table, is_sparse
 from fastmlp.exports import modelfile
-from fastmlp.files import PathLike, check_output
+from fastmlp.files import PathLike, remove_stale_parts
 
 
 class Interrupted(Exception):
@@ -37,13 +38,18 @@ def digest(*things: Any) -> str:
     return hasher.hexdigest()
 
 
+def _only_warnings(message: str) -> None:
+    if message.startswith("warning: "):
+        warnings.warn(message.removeprefix("warning: "), stacklevel=2)
+
+
 class Checkpoints:
     """Where and how often to save. Networks are independent, so each saves at its own moments.
 
     Args:
         every: Seconds between saves.
         resume: Go on from the file, if it is there. The data and settings must be the same.
-        tell: Is given messages for the user.
+        tell: Is given messages for the user. By default only problems are shown, as warnings.
     """
 
     def __init__(
@@ -51,20 +57,23 @@ class Checkpoints:
         path: PathLike,
         every: float = 300,
         resume: bool = False,
-        tell: Callable[[str], None] = lambda _: None,
+        tell: Callable[[str], None] | None = None,
     ) -> None:
-        self.path, self._every, self._resume, self._tell = Path(path), every, resume, tell
+        self.path, self._every, self._resume = Path(path), every, resume
+        self._tell = tell or _only_warnings
         self._lock, self._is_interrupted = threading.Lock(), False
         self._run: dict[str, Any] = {}
         self._states: dict[str, Any] = {}
         self._saved: dict[int, float] = {}
+        self._stage, self._problem = "", ""
 
     @contextlib.contextmanager
     def watching(self, run: dict[str, Any]) -> Iterator[None]:
         """The time that a run trains. `run` is its settings and a digest of its data."""
-        check_output(self.path)
-        self._run = {name: list(v) if isinstance(v, tuple) else v for name, v in run.items()}
-        self._states, self._saved, self._is_interrupted = self._read(), {}, False
+        if not self._stage:
+            self._run = {name: list(v) if isinstance(v, tuple) else v for name, v in run.items()}
+            self._states = self._read()
+        self._saved, self._is_interrupted = {}, False
         is_main = threading.current_thread() is threading.main_thread()
         self._handler = signal.getsignal(signal.SIGINT)
         if is_main and self._handler is signal.default_int_handler:
@@ -75,21 +84,27 @@ class Checkpoints:
                 raise KeyboardInterrupt
         except KeyboardInterrupt:
             with self._lock:
-                self._write()
-            self._tell(
-                f"Interrupted, and saved {self.path}. Go on by the same command with --resume."
-            )
+                if self._write():
+                    self._tell(
+                        f"Interrupted, and saved {self.path}. Go on by the same command with --resume."
+                    )
             raise
         finally:
+            self._stage = ""
             if is_main and self._handler is signal.default_int_handler:
                 signal.signal(signal.SIGINT, self._handler)
+
+    def next_stage(self) -> "Checkpoints":
+        """Keep the next run, which follows from the last one, in the same file."""
+        self._stage = "second "
+        return self
 
     def _on_signal(self, *_: Any) -> None:
         self._is_interrupted = True
         signal.signal(signal.SIGINT, self._handler)  # a second Ctrl-C does not wait
 
     def _read(self) -> dict[str, Any]:
-        if not self.path.exists():
+        if not self.path.is_file():
             if self._resume:
                 self._tell(f"There is no {self.path} yet, so this starts from the beginning.")
             return {}
@@ -113,7 +128,7 @@ class Checkpoints:
 
     def state_of(self, member: int) -> dict[str, Any] | None:
         """What was last noted for one network."""
-        return self._states.get(str(member))
+        return self._states.get(f"{self._stage}{member}")
 
     def offer(self, member: int, state: Callable[[], dict[str, Any]] | None) -> None:
         """Between two updates: save if it is time, and raise `Interrupted` after Ctrl-C."""
@@ -127,7 +142,7 @@ class Checkpoints:
     def note(self, member: int, state: dict[str, Any], is_written: bool = False) -> None:
         """Keep one network's state. It is written now, or if the last save is old, or with the next."""
         with self._lock:
-            self._states[str(member)] = state
+            self._states[f"{self._stage}{member}"] = state
             if (
                 is_written
                 or time.monotonic() - min(self._saved.copy().values(), default=0) >= self._every
@@ -135,11 +150,22 @@ class Checkpoints:
                 self._write()
                 self._saved[member] = time.monotonic()
 
-    def _write(self) -> None:
-        modelfile.write_document(
-            self.path, "checkpoint", {"run": self._run, "networks": dict(self._states)}
-        )
+    def _write(self) -> bool:
+        """Whether it could be written. A failure costs the checkpoint, and not the run."""
+        try:
+            content = {"run": self._run, "networks": dict(self._states)}
+            modelfile.write_document(self.path, "checkpoint", content)
+        except OSError as error:
+            if (
+                problem := f"warning: {error.strerror or error}; going on without it"
+            ) != self._problem:
+                self._problem = problem
+                self._tell(problem)
+            return False
+        return True
 
     def remove(self) -> None:
         """Delete the file, once the model is safe."""
-        self.path.unlink(missing_ok=True)
+        remove_stale_parts(self.path)
+        with contextlib.suppress(OSError):
+            self.path.unlink()

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp.data.dataset import Dataset
-from fastmlp.data.images import ImageShape, find_image_shape
+from fastmlp.data.images import ImageShape, find_image_shape, has_pixel_values
 from fastmlp.data.schema import Schema
-from fastmlp.data.splits import folds, strata_of
+from fastmlp.data.sketch import MOST_ROWS, Sketch
+from fastmlp.data.splits import split_rows
 from fastmlp.data.table import Table, is_sparse
 from fastmlp.encoding.encoders import Encoder, TableEncoder
 from fastmlp.encoding.fitting import fit_encoder
@@ -32,6 +33,7 @@ from fastmlp.training.store import Store
 from fastmlp.training.validation import find_metric
 from fastmlp.training.weighting import class_weights, row_weights
 
+_LARGE_CELLS = 5_000_000
 _OUTPUTS = {
     Classes: ("softmax", "sigmoid", "linear"),
     OneHotClasses: ("softmax", "sigmoid", "linear"),
@@ -49,6 +51,8 @@ def fit(
     validation: tuple[Any, Any] | None = None,
     seed: int = 0,
     label_names: Mapping[str, str] | None = None,
+    whole: Dataset | None = None,
+    like: Model | None = None,
     on_start: Callable[[Model], None] | None = None,
     callback: Watcher | None = None,
     checkpoints: Checkpoints | None = None,
@@ -58,17 +62,23 @@ def fit(
     Args:
         recipe: "auto", "classic" or a `Recipe`. `settings` override some of its fields.
         validation: X and y to choose the best epoch on, in place of a fraction of the rows.
+        whole: The data that these rows are part of. The model knows all of its classes.
+        like: A model of earlier rows. This one sets none aside, and trains as long as that did.
         on_start: Called with the model before it is trained.
         callback: Called with a network's history after each of its epochs. True stops them all.
     """
     settings = {name: value for name, value in (settings or {}).items() if value is not None}
     if validation is not None:
         settings = {"keep_best": True, **settings}
+    if like:
+        settings |= like.training["recipe"] | {"validation_fraction": 0.0}
     data = _rows_to_use(data)
     with data.error_context():
         target = _fit_target(
             data, settings.get("output") or getattr(recipe, "output", None), label_names
         )
+        if whole and type(target) is Classes and whole.rows > data.rows:
+            target = Classes.of(whole.y, label_names, target.columns[0])
         y_true: Any = target.encode(data.y)
     data = data.with_sample(seed)
     sample, sampled = data.sample(), data.sampled_rows
@@ -88,7 +98,11 @@ def fit(
             encoder.transform(X), y_true[sampled], None if weights is None else weights[sampled]
         )
 
-    course = Course(chosen, target, model.picture, examples, y_true[sampled], sampled_rows=sampled)
+    course = Course(chosen, target, model.picture, examples, y_true[sampled], sampled)
+    course.earlier = like.histories if like else None
+    sketched = slice(None, None, 1 + sample.rows // MOST_ROWS)
+    hashes = model.hash_rows(X[sketched], course.truth[sketched])
+    model.training["sketch"] = Sketch.of(hashes, data.rows)
     if validation is not None:
         given: Any = target.encode(validation[1])
         own_weights = None if by_class is None else by_class[given]
@@ -97,7 +111,7 @@ def fit(
         course.store = Store(data, model, y_true, weights, is_hashed=checkpoints is not None)
     fraction = chosen.validation_fraction if validation is None else 0
     fraction = min(fraction * data.rows / sample.rows, max(fraction, 0.2))
-    splits = folds(strata_of(course.truth), fraction, chosen.ensemble, seed)
+    splits = split_rows(data, y_true, fraction, chosen.ensemble, seed)
 
     watching: Any = contextlib.nullcontext()
     if checkpoints:
@@ -105,9 +119,13 @@ def fit(
         content = digest(
             examples.X, encoder.scaling, course.truth, examples.weights, stored, *others
         )
+        if data.groups is not None or data.times is not None:
+            content = digest(content, data.groups, data.times)
         watching = checkpoints.watching({"seed": seed, **model.training["recipe"], "data": content})
     with watching:
         train_networks(model, course, splits, seed, callback, checkpoints)
+    if like:  # its curves are those that say something about overfitting
+        model.training["histories"] = like.training["histories"][: len(model.networks)]
     return model
 
 
@@ -147,6 +165,14 @@ def _picture_to_distort(X: Any, schema: Schema, picture: ImageShape | None) -> I
     )
 
 
+def _are_pixels(X: Any, schema: Schema) -> bool:
+    if not schema.is_numeric or not schema.width:
+        return False
+    X = X[:: 1 + X.shape[0] // 200] if X.shape[1] < 10**5 else X[:0]
+    table = Table(X.toarray() if is_sparse(X) else X).drop(schema.dropped)
+    return bool(table.rows and (find_image_shape(table) or has_pixel_values(table.data)))
+
+
 def _prepare(
     X: Any,
     data: Dataset,
@@ -159,15 +185,18 @@ def _prepare(
     """The model's schema and encoder, fitted on the matrix X, and the recipe for all the rows."""
     if not isinstance(start, Recipe):
         check_choice("recipe", start, ("auto", "classic"))
-    is_image = picture is not None
+    is_image = picture is not None or _are_pixels(X, data.schema)
+    kinds = is_image, data.is_large or data.rows * data.schema.width > _LARGE_CELLS
     if start == "auto":
-        schema, encoder = fit_encoder(X, data.schema, settings.get("bins", auto.BINS), is_image)
-        recipe = auto.choose(encoder, target, data.rows, settings)
+        schema, encoder = fit_encoder(X, data.schema, settings.get("bins", auto.BINS), *kinds)
+        recipe = auto.choose(encoder, target, data.rows, is_image, settings)
     else:
+        if isinstance(start, Recipe):
+            start.warn_if_partial()
         classic = Recipe(output="linear" if isinstance(target, Numbers) else "sigmoid")
         recipe = (start if isinstance(start, Recipe) else classic).but(settings)
         is_classic = start == "classic" and not recipe.bins
-        schema, encoder = fit_encoder(X, data.schema, recipe.bins, is_image, is_classic)
+        schema, encoder = fit_encoder(X, data.schema, recipe.bins, *kinds, is_classic)
     check_choice("output", recipe.output, _OUTPUTS[type(target)])
     find_metric(recipe.metric, target)
     if isinstance(encoder, TableEncoder):

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+BY_CALLBACK = "stopped by the callback"
+
 
 @dataclass
 class History:
@@ -18,7 +20,9 @@ class History:
         validation_costs: The loss on the validation rows after each epoch, if there are any.
         validation_scores: The stopping metric on them, whose name is `metric`.
         best_epoch: The epoch (from 1) whose weights were kept, if they were chosen by validation.
-        progress: The share of an estimator's planned epochs that is done, over all its networks.
+        progress: The fraction of an estimator's planned epochs that is done, over all its networks.
+        member: Which of an ensemble's networks this is, from 0.
+        temperature: What calibration divided the logits by.
     """
 
     solver: str
@@ -32,6 +36,8 @@ class History:
     metric: str = ""
     best_epoch: int | None = None
     progress: float = 0.0
+    member: int = 0
+    temperature: float = 1.0
 
     @property
     def epochs(self) -> int:
@@ -51,6 +57,6 @@ def should_stop(history: History, watchers: list[Watcher]) -> bool:
     """Show the history to every watcher, and record the first reason to stop."""
     for verdict in [watcher(history) for watcher in watchers]:
         if verdict:
-            history.stop_reason = verdict if isinstance(verdict, str) else "stopped by the callback"
+            history.stop_reason = verdict if isinstance(verdict, str) else BY_CALLBACK
             return True
     return False

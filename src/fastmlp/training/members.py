@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 import threading
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -17,7 +18,7 @@ from fastmlp.model import Model
 from fastmlp.network import Network
 from fastmlp.training import parallel
 from fastmlp.training.checkpoints import Checkpoints, Interrupted
-from fastmlp.training.history import History, Watcher
+from fastmlp.training.history import BY_CALLBACK, History, Watcher
 from fastmlp.training.recipe import Recipe
 from fastmlp.training.solve import Session
 from fastmlp.training.store import Store
@@ -30,9 +31,10 @@ class Course:
     """What all of a model's networks train on.
 
     Attributes:
-        examples: All the rows, or if there is a `store`, a sample of them.
-        sampled_rows: Where the sample's rows are among the store's.
+        examples: All the rows, or if there is a `store`, its `sampled_rows`.
         validation: The user's own validation rows and their truth, if any.
+        earlier: The histories of a run with validation rows. Each network then stops at the epoch
+            that was best there, and takes its calibration.
     """
 
     recipe: Recipe
@@ -40,9 +42,32 @@ class Course:
     picture: ImageShape | None
     examples: Examples
     truth: NDArray[Any]
+    sampled_rows: NDArray[np.int64]
     validation: tuple[Examples, NDArray[Any]] | None = None
     store: Store | None = None
-    sampled_rows: Any = None
+    earlier: list[History] | None = None
+
+
+class _Stopper:
+    """Shows the callback each network's epochs, one call at a time, and stops them all alike.
+
+    The networks do not train in step. So once the callback asks to stop at some epoch, each network
+    trains up to that epoch, which gives the same ensemble on any number of threads.
+    """
+
+    def __init__(self, recipe: Recipe, callback: Watcher | None) -> None:
+        self._planned, self._callback = recipe.epochs * recipe.ensemble, callback
+        self._lock, self._epochs = threading.Lock(), dict[int, int]()
+        self.last_epoch = math.inf
+
+    def __call__(self, history: History) -> bool:
+        with self._lock:
+            self._epochs[history.member] = history.epochs
+            history.progress = min(1, sum(self._epochs.values()) / self._planned)
+            if self.last_epoch == math.inf and self._callback and self._callback(history):
+                is_behind = history.epochs < max(self._epochs.values()) / 2
+                self.last_epoch = 0 if is_behind else history.epochs  # no use in more like this one
+        return history.epochs >= self.last_epoch
 
 
 def train_networks(
@@ -54,33 +79,14 @@ def train_networks(
     checkpoints: Checkpoints | None,
 ) -> None:
     """Train each network on its split, and record the histories in the model."""
-    stopped, turn, recipe = threading.Event(), threading.Lock(), course.recipe
-    epochs: dict[int, int] = {}
-
-    def watch(history: History) -> Any:
-        with turn:
-            epochs[id(history)] = history.epochs
-            history.progress = min(1, sum(epochs.values()) / (recipe.epochs * recipe.ensemble))
-            if not stopped.is_set() and callback and callback(history):
-                stopped.set()
-        return stopped.is_set()
-
+    recipe, stopper = course.recipe, _Stopper(course.recipe, callback)
     # Other processes can see neither the callback nor the checkpoints, nor a store's files.
     is_local = course.store is not None or recipe.ensemble == 1 or not parallel.is_remote()
     states = {m: (checkpoints and checkpoints.state_of(m)) or {} for m in range(recipe.ensemble)}
     seeds = np.random.SeedSequence(seed).generate_state(recipe.ensemble).tolist()
     waiting = [m for m, state in states.items() if not state.get("is_done")]
-    jobs = [
-        (
-            m,
-            model.networks[m],
-            splits[m],
-            seeds[m],
-            states[m],
-            *((watch, checkpoints) if is_local else (None, None)),
-        )
-        for m in waiting
-    ]
+    shared = (stopper, checkpoints) if is_local else (None, None)
+    jobs = [(m, model.networks[m], splits[m], seeds[m], states[m], *shared) for m in waiting]
     try:
         with parallel.locally() if is_local else contextlib.nullcontext():
             for job, state in parallel.run_all(_train_one, course, jobs):
@@ -88,11 +94,18 @@ def train_networks(
                 if state and checkpoints:
                     checkpoints.note(waiting[job], state)
     finally:
-        stopped.set()  # after an error or Ctrl-C, the other threads end with their epoch
-    if all(states.values()):
-        for net, state in zip(model.networks, states.values(), strict=True):
-            net.parameters = state["parameters"]
-        model.training["histories"] = [state["history"] for state in states.values()]
+        stopper.last_epoch = 0  # after an error or Ctrl-C, the other threads end with their epoch
+    if not all(states.values()):
+        return
+    for net, state in zip(model.networks, states.values(), strict=True):
+        net.parameters = state["parameters"]
+    histories = [History(**state["history"]) for state in states.values()]
+    # A network that the callback cut off far behind the others would only spoil their mean.
+    least = max(history.epochs for history in histories) / 2
+    kept = [m for m, h in enumerate(histories) if h.epochs >= least or h.stop_reason != BY_CALLBACK]
+    model.networks = [model.networks[m] for m in kept]
+    model.training["histories"] = [asdict(histories[m]) for m in kept]
+    model.training["recipe"]["ensemble"] = len(kept)
 
 
 def _train_one(
@@ -106,11 +119,15 @@ def _train_one(
     checkpoints: Checkpoints | None,
 ) -> dict[str, Any]:
     """The finished network's state, or nothing if it was interrupted."""
-    (rows, aside), target, given = split, course.target, course.validation
+    target, given, aside = (
+        course.target,
+        course.validation,
+        course.sampled_rows.searchsorted(split.scored),
+    )
     supply = (
-        course.store.supply(course.sampled_rows[aside])
+        course.store.supply(split.excluded)
         if course.store
-        else InMemory(course.examples, rows)
+        else InMemory(course.examples, split.train_rows(course.examples.rows))
     )
     if isinstance(target, Numbers) and net.output in ("absolute", "huber", "quantile"):
         # A lucky guess at one wild target would outweigh all the other rows in choosing an epoch.
@@ -124,6 +141,7 @@ def _train_one(
         session.history = History(**copy.deepcopy(state["history"]))  # the noted one must not grow
         for mine, saved in zip(arrays, state["arrays"], strict=True):
             mine[:] = saved
+    session.history.member, earlier = member, course.earlier and course.earlier[member]
 
     def snapshot() -> dict[str, Any]:
         return {"arrays": [array.copy() for array in arrays], "history": asdict(session.history)}
@@ -132,10 +150,16 @@ def _train_one(
         if checkpoints:
             checkpoints.offer(member, snapshot if session.can_resume else None)
 
+    def stop_as_earlier(history: History) -> str | None:
+        is_due = earlier and history.epochs >= (earlier.best_epoch or earlier.epochs)
+        return "reached the epoch that was best in validation" if is_due else None
+
     try:
-        history = session.run([w for w in (validator, watcher) if w], pause)
+        history = session.run([w for w in (validator, stop_as_earlier, watcher) if w], pause)
     except Interrupted:
         return {}
     if validator:
         validator.finish(history)
+    elif earlier:
+        net.layers[-1][:] /= earlier.temperature
     return {"is_done": True, "parameters": net.parameters, "history": asdict(history)}

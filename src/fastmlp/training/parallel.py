@@ -1,11 +1,15 @@
 """Independent jobs through joblib: on threads, unless the user has chosen another backend."""
 
 import contextlib
+import pickle
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
 from fastmlp.engine import threads
+
+_PATIENCE = 60  # seconds without a result, after which a cluster must have a worker
 
 
 def _backend() -> Any:
@@ -76,28 +80,38 @@ def _on_dask(
     client: Any, function: Any, shared: Any, jobs: Any, lost: Any
 ) -> Iterator[tuple[int, Any]]:
     """Straight to the backend's client: joblib would ignore a lone worker, and give up on a lost one."""
-    from distributed import KilledWorker, as_completed
+    from distributed import KilledWorker, wait
 
-    # Every worker gets a copy at once, so losing one worker does not lose the data.
-    copies = client.scatter(shared, broadcast=True, hash=False)
+    # Scattered data lives only on workers, and spare copies are soon dropped. As a task's argument it
+    # stays with the scheduler, so any worker can be lost at any moment.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        data = client.submit(pickle.loads, pickle.dumps(shared), pure=False)
     futures = {
-        client.submit(_alone, n, function, copies, *job, pure=False): n
-        for n, job in enumerate(jobs)
+        client.submit(_alone, n, function, data, *job, pure=False): n for n, job in enumerate(jobs)
     }
     try:
-        for future in as_completed(futures):
+        while futures:
             try:
-                yield future.result()
-            except KilledWorker:
-                if lost is None:
-                    raise ValueError(
-                        "workers keep dying on this job; are they out of memory?"
-                    ) from None
-                yield futures[future], lost
-            except CancelledError:
-                raise ValueError("the cluster lost every worker that held the data") from None
+                finished = wait(list(futures), _PATIENCE, "FIRST_COMPLETED").done
+            except TimeoutError:
+                if not client.nthreads():
+                    raise ValueError("the cluster has lost all its workers") from None
+                continue
+            for future in finished:
+                number = futures.pop(future)
+                try:
+                    yield future.result()
+                except KilledWorker:
+                    if lost is None:
+                        raise ValueError(
+                            "workers keep dying on this job; are they out of memory?"
+                        ) from None
+                    yield number, lost
+    except CancelledError:
+        raise ValueError("the scheduler was lost, or cancelled the work") from None
     finally:
-        client.cancel(list(futures))
+        client.cancel([data, *futures])
 
 
 def _alone(number: int, function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:

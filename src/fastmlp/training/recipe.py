@@ -1,6 +1,7 @@
 """How to train, as plain data."""
 
 import operator
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -71,6 +72,22 @@ class Recipe:
     bins: int = 0
     steps: int = 0
     dtype: str = "float64"
+
+    def __new__(cls, *in_order: Any, **by_name: Any) -> Self:
+        recipe = super().__new__(cls)
+        given = {*by_name, *(field.name for field in fields(cls)[: len(in_order)])}
+        vars(recipe)["_is_partial"] = not given >= {"hidden", "activation", "solver"}
+        return recipe
+
+    def warn_if_partial(self) -> None:
+        """Someone who gives only a few fields probably expects the others to be chosen for them."""
+        if vars(self)["_is_partial"]:
+            warnings.warn(
+                f"this Recipe takes its other settings from the classic exercise ({self.hidden} "
+                f"{self.activation} units, {self.solver}), not from the data. To change some automatic "
+                "settings, give a dict; to keep this, name its hidden, activation and solver.",
+                stacklevel=5,
+            )
 
     def __post_init__(self) -> None:
         hidden: Any = self.hidden if np.iterable(self.hidden) else [self.hidden]

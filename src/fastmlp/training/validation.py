@@ -14,6 +14,8 @@ from fastmlp.network import Network
 from fastmlp.training.history import History
 from fastmlp.training.recipe import Recipe
 
+_MOST_LOGITS = 2_000_000  # that calibration looks at
+
 
 def find_metric(name: str, target: Target) -> metrics.Metric | None:
     """The stopping metric of this name. None is the loss."""
@@ -62,18 +64,26 @@ class Validator:
         else:
             history.best_epoch = None
         if self.recipe.calibrate and self.net.output in ("softmax", "sigmoid"):
-            self._calibrate()
+            history.temperature = self._best_temperature()
+            self.net.layers[-1][:] /= history.temperature
 
-    def _calibrate(self) -> None:
-        """Temperature scaling (Guo et al. 2017), folded into the last layer. It changes no label."""
-        scaling = vars(self.examples.source).get("scaling")
-        Z = self.net.predictor(self.examples.X, len(self.net.sizes) - 2, scaling)
-        head = Network([Z.shape[1]] * 2, output=self.net.output, dtype=self.net.dtype, init="zeros")
-        targets = self.target.for_network(self.truth, Z.shape[1])
-        logits = Examples(head.architecture, Z, **targets, weights=self.examples.weights)
+    def _best_temperature(self) -> float:
+        """Temperature scaling (Guo et al. 2017). Dividing the logits by it changes no label."""
+        examples, outputs = self.examples, self.net.sizes[-1]
+        rows = slice(None, None, 1 + examples.rows * outputs // _MOST_LOGITS)
+        scaling, y_true = vars(examples.source).get("scaling"), self.truth[rows]
+        Z = self.net.predictor(examples.X[rows], len(self.net.sizes) - 2, scaling)
+        weights = None if examples.weights is None else examples.weights[rows]
+        if self.net.output == "softmax":
+            Z = Z - Z.max(axis=1, keepdims=True)
+        right = Z[np.arange(len(Z)), y_true] if y_true.ndim == 1 else (Z * y_true).sum(axis=1)
 
         def loss(factor: float) -> float:
-            np.fill_diagonal(head.layers[0][1:], factor)
-            return head.score(logits)[1] + math.log(factor) ** 2 / len(Z)  # few rows move it little
+            if self.net.output == "softmax":
+                normaliser = np.log(np.exp(factor * Z).sum(axis=1))
+            else:
+                normaliser = np.logaddexp(0, factor * Z).sum(axis=1)
+            cross_entropy = np.average(normaliser - factor * right, weights=weights)
+            return cross_entropy + math.log(factor) ** 2 / len(Z)  # few rows move it little
 
-        self.net.layers[-1][:] *= min(2 ** np.linspace(-1.5, 1.5, 25), key=loss)
+        return 1 / min((2 ** np.linspace(-1.5, 1.5, 25)).tolist(), key=loss)

@@ -1,0 +1,86 @@
+"""Plain words on whether a model overfits or underfits, from its losses and its curves."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmlp.metrics import show_score
+from fastmlp.training.history import History
+
+Scores = dict[str, float]
+_RISE = 1.03  # of the validation loss over its lowest, which is more than its noise
+
+
+def _error(scores: Scores) -> float:
+    return (
+        scores["rmse"] if "rmse" in scores else 1 - scores.get("label_accuracy", scores["accuracy"])
+    )
+
+
+def _loss_left(scores: Scores, constant: Scores | None) -> float:
+    """The fraction of a constant's loss that remains."""
+    if "r2" in scores:
+        return 1 - scores["r2"]
+    by_rank = 2 * (1 - scores["roc_auc"])
+    if not constant:
+        return by_rank
+    # Class weights and heavy regularisation spoil the log loss of a model that ranks well.
+    by_loss = scores["log_loss"] / max(constant["log_loss"], 1e-12)
+    return (
+        by_loss
+        if by_loss < 0.8
+        else min(by_loss, max(by_rank, _error(scores) / max(_error(constant), 1e-12)))
+    )
+
+
+def _turning_point(histories: list[History]) -> int | None:
+    """The epoch after which the validation loss rose, if it did in most networks."""
+    epochs = []
+    for history in histories:
+        if len(costs := np.array(history.validation_costs)) >= 4:
+            has_risen = costs[-max(1, len(costs) // 10) :].mean() > _RISE * costs.min()
+            epochs += [int(costs.argmin()) + 1] if has_risen else []
+    return int(np.median(epochs)) if len(epochs) > len(histories) / 2 else None
+
+
+def verdict(stored: dict[str, Any], histories: list[History], unseen: str) -> str:
+    """`stored` has the scores that training keeps, and `unseen` says what the held-out rows are."""
+    training, held_out = stored.get("training"), stored.get("held_out")
+    turn, constant = _turning_point(histories), stored.get("held_out_constant")
+    curves = ""
+    if turn:
+        kept = "so those weights were kept" if histories[0].best_epoch else "so try fewer epochs"
+        curves = f" The validation loss was lowest near epoch {turn} and then rose, {kept}."
+    if not held_out:
+        return f"No rows were held out, so its quality on new rows is not known.{curves}"
+    name = "RMSE" if "rmse" in held_out else "error rate"
+
+    def show(scores: Scores) -> str:
+        return show_score("rmse" if "rmse" in scores else "accuracy", _error(scores))
+
+    facts = f"Its {name} is {f'{show(training)} on its training rows and ' if training else ''}"
+    facts += f"{show(held_out)} on {unseen}" + (
+        f", where a constant's is {show(constant)}." if constant else "."
+    )
+    left = _loss_left(held_out, constant)
+    left_in_training = (
+        _loss_left(training, stored.get("training_constant", constant)) if training else left
+    )
+    gap, summary = left - left_in_training, ""
+    if stored.get("is_useless"):
+        summary = "It is no better than a constant. "
+    if gap > 0.1 or (gap > 0.05 and left > 3 * left_in_training) or (turn and left > 0.8):
+        losses = f"It leaves {left_in_training:.0%} of a constant's loss in training, but {left:.0%} there."
+        return (
+            f"{summary}It overfits. {facts} {losses if training else ''}{curves} More rows help most; "
+            "then try more regularisation, such as dropout or weight decay, or a smaller network."
+        )
+    if left_in_training > 0.8:
+        return (
+            f"{summary}It underfits. {facts} It leaves {left_in_training:.0%} of a constant's loss. "
+            "Try more epochs, a larger network or less regularisation; or the columns may not hold "
+            "the answer."
+        )
+    if not training:
+        return f"{summary}It is clearly better than a constant. {facts}{curves}"
+    return f"{summary}It neither overfits nor underfits much. {facts}{curves}"
