@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastmlp
 from fastmlp import Classifier, DataWarning, DivergenceError, Regressor
+from fastmlp.engine.threads import available
 from helpers import passengers, python
 
 QUICK = {"epochs": 8, "ensemble": 2, "random_state": 0}
@@ -385,3 +386,71 @@ def test_searches_on_each_joblib_backend(backend):
             search = GridSearchCV(model, {{"dropout": [0.1]}}, n_jobs=2, cv=2).fit(X, y)
         assert search.best_score_ > 0.85 and (search.predict_proba(X) == expected).all()
     """)
+
+
+def test_a_stopped_ensemble_averages_no_untrained_network(friedman):
+    model = Regressor(epochs=40, ensemble=4, callback=lambda h: h.epochs == 30, random_state=0)
+    one, two = (model.set_params(n_jobs=n).fit(*friedman).predict(friedman[0]) for n in (1, 2))
+    assert_array_equal(one, two)
+    assert [history.epochs for history in model.model_.histories] == [30] * 4
+    model.set_params(n_jobs=1, callback=lambda history: history.member == 2).fit(*friedman)
+    assert [history.epochs for history in model.model_.histories] == [40, 40]
+
+
+@pytest.mark.parametrize("width", [48, 64, 300])
+def test_columns_on_one_scale_are_no_image(width):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, width)) + random.normal(size=(600, 1))  # all correlated
+    model = Classifier(epochs=3, random_state=0).fit(X, X[:, 0] > 0)
+    assert model.recipe_.keep_best
+    assert model.recipe_.validation_fraction > 0.15
+
+
+def test_pixels_are_an_image_in_any_order(digits):
+    X = np.rint(digits[0][::5].clip(0, 1) * 255)
+    for pixels in X, np.random.default_rng(0).permutation(X.T).T:
+        assert not Classifier(epochs=1).fit(pixels, digits[1][::5]).recipe_.keep_best
+
+
+def test_a_recipe_is_not_silently_the_classic_one(friedman):
+    with pytest.warns(UserWarning, match="from the classic exercise"):
+        Regressor(recipe=fastmlp.Recipe(epochs=5, output="linear")).fit(*friedman)
+    model = Regressor(recipe={"solver": "lbfgs", "epochs": 5}, ensemble=1, random_state=0).fit(
+        *friedman
+    )
+    again = Regressor(recipe=model.recipe_, random_state=0).fit(*friedman)
+    assert model.recipe_.lam == 0
+    assert_array_equal(again.predict(friedman[0]), model.predict(friedman[0]))
+
+
+@pytest.mark.parametrize(("n_jobs", "threads"), [(96, 8), (3, 3), (-1, 8), (-2, 7), (-99, 1)])
+def test_n_jobs_follows_joblib(friedman, monkeypatch, n_jobs, threads):
+    monkeypatch.setattr(fastmlp.engine.threads, "_cores", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    seen = []
+    model = Regressor(
+        epochs=1, ensemble=1, n_jobs=n_jobs, callback=lambda _: seen.append(available())
+    )
+    model.fit(*friedman)
+    assert seen == [threads]
+
+
+def test_ids_that_are_left_out_get_a_warning():
+    with pytest.warns(DataWarning, match="left out 'PassengerId', 'name'"):
+        Classifier(**QUICK).fit(*passengers())
+
+
+def test_memory_is_linear_in_the_classes():
+    y = np.arange(12_000) % 6000
+    X = np.random.default_rng(0).normal(size=(6000, 3))[y]
+    tracemalloc.start()
+    model = Classifier(8, epochs=1, ensemble=1, recipe={"validation_fraction": 0.02}).fit(X, y)
+    fastmlp.plot_confusion(fastmlp.evaluate(model, X[:100], y[:100]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 6000**2 / 2
+
+
+def test_a_linear_network_is_a_regression():
+    net, X = fastmlp.Network([5, 2], output="linear"), np.eye(5)
+    assert_allclose(fastmlp.Model.from_network(net).predict(X), net.forward(X))

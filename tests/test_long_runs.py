@@ -100,6 +100,13 @@ def test_a_resumed_network_does_not_change_its_noted_state(cli, unbroken, monkey
         assert cli.run(*TRAIN, "--resume", "--threads", 1).code == 130
 
 
+def test_a_checkpoint_that_cannot_be_written_does_not_end_the_run(cli, unbroken):
+    Path("m.checkpoint").mkdir()
+    result = cli.run(*TRAIN)
+    assert (result.code, result.err.count("cannot write m.checkpoint")) == (0, 1)
+    assert_array_equal(weights("m"), unbroken)
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(cli, unbroken, monkeypatch):
     saves = []
 
@@ -111,8 +118,39 @@ def test_a_full_disk_keeps_the_last_checkpoint(cli, unbroken, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fill_up)
         assert "cannot write m.checkpoint: No space" in cli.error(*TRAIN)
-    cli(*TRAIN, "--resume")
+    assert "Resuming" in cli.run(*TRAIN, "--resume").err
     assert_array_equal(weights("m"), unbroken)
+
+
+def test_resuming_the_second_run_by_time(cli, monkeypatch):
+    X, y = passengers()
+    X.assign(label=y).to_csv("a.csv", index=False)
+    command = (
+        "train",
+        "a.csv",
+        "--time",
+        "booked",
+        "--epochs",
+        20,
+        "--ensemble",
+        2,
+        "--threads",
+        1,
+        "-o",
+    )
+    cli(*command, "whole")
+    offer = fastmlp.Checkpoints.offer
+
+    def interrupt(checkpoints, member, state):
+        if checkpoints._stage and member == 1 and state()["history"]["costs"]:
+            signal.raise_signal(signal.SIGINT)
+        offer(checkpoints, member, state)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fastmlp.Checkpoints, "offer", interrupt)
+        assert cli.run(*command, "m").code == 130
+    cli(*command, "m", "--resume")
+    assert_array_equal(weights("m"), weights("whole"))
 
 
 def test_each_block_is_a_fair_sample_and_each_row_comes_once():
@@ -172,8 +210,9 @@ def test_large_files_stream(cli, sorted_rows, form, monkeypatch):
     )
     monkeypatch.setattr(reading, "LARGE_BYTES", 2**40)
     whole = cli.json("evaluate", "m", *arguments, "--lambda", 9)
-    for exact in "classes", "constant", "held_out_in_training":
-        assert streamed[0].pop(exact) == pytest.approx(whole.pop(exact))
+    assert streamed[0].pop("constant") == pytest.approx(whole.pop("constant"))
+    for exact in "classes", "held_out_in_training":
+        assert streamed[0].pop(exact) == whole.pop(exact)
     assert streamed[0] == pytest.approx(whole, rel=1e-5)
     assert streamed[1] == cli("predict", "m", arguments[0])
 

@@ -8,23 +8,34 @@ from sklearn import metrics as theirs
 
 from fastmlp import metrics
 from fastmlp.data.splits import folds
+from fastmlp.encoding.targets import Classes
+from fastmlp.evaluation import Evaluation
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("classes", [2, 5])
-def test_scores_of_classes(classes):
+def test_scores_of_classes(classes, is_weighted):
     random = np.random.default_rng(classes)
     counts, y = random.integers(1, 6, (300, classes)), random.integers(0, classes, 300)
     P = counts / counts.sum(axis=1, keepdims=True)  # with many ties
+    ranked, weights = P if classes > 2 else P[:, 1], random.random(300) if is_weighted else None
     expected = {
-        "accuracy": theirs.accuracy_score(y, P.argmax(1)),
-        "balanced_accuracy": theirs.balanced_accuracy_score(y, P.argmax(1)),
-        "f1": theirs.f1_score(y, P.argmax(1), average="macro"),
-        "roc_auc": theirs.roc_auc_score(y, P if classes > 2 else P[:, 1], multi_class="ovr"),
-        "log_loss": theirs.log_loss(y, P),
+        "accuracy": theirs.accuracy_score(y, P.argmax(1), sample_weight=weights),
+        "balanced_accuracy": theirs.balanced_accuracy_score(y, P.argmax(1), sample_weight=weights),
+        "f1": theirs.f1_score(y, P.argmax(1), average="macro", sample_weight=weights),
+        "roc_auc": theirs.roc_auc_score(y, ranked, multi_class="ovr", sample_weight=weights),
+        "average_precision": theirs.average_precision_score(y, ranked, sample_weight=weights),
+        "log_loss": theirs.log_loss(y, P, sample_weight=weights),
     }
-    assert {name: m.function(P, y) for name, m in metrics.FOR_CLASSES.items()} == pytest.approx(
+    assert {n: m.function(P, y, weights) for n, m in metrics.FOR_CLASSES.items()} == pytest.approx(
         expected
     )
+    parts = (
+        Evaluation(Classes.of(y), P[rows], y[rows], 0, weights[rows] if is_weighted else None)
+        for rows in (slice(70), slice(70, None))
+    )
+    scores = Evaluation.merged(parts).scores
+    assert scores == pytest.approx({name: expected[name] for name in scores})
 
 
 def test_scores_of_numbers_and_labels():

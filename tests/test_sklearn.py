@@ -344,3 +344,19 @@ def test_fits_of_one_estimator_in_several_threads_take_turns():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: mlp.fit(X, y), range(8)))
     assert_array_equal(mlp.predict_proba(X), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_warm_start_loop_with_early_stopping_follows_scikit_learn():
+    from sklearn import datasets, neural_network
+
+    X, y = datasets.load_digits(return_X_y=True)
+    options = {"max_iter": 1, "warm_start": True, "early_stopping": True, "random_state": 2}
+    ours, theirs = (
+        fastmlp.sklearn.MLPClassifier((30,), **options),
+        neural_network.MLPClassifier((30,), **options),
+    )
+    for _ in range(30):
+        ours.fit(X / 16, y), theirs.fit(X / 16, y)
+    assert ours.validation_scores_ == theirs.validation_scores_
+    np.testing.assert_allclose(ours.coefs_[0], theirs.coefs_[0], atol=1e-8)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import joblib
@@ -132,12 +133,24 @@ def test_on_a_dask_cluster(cli, file, cluster):
 
         def kill_a_worker(text):
             if text.startswith("1 of"):
-                assert (
-                    len(client.who_has()[next(k for k in client.who_has() if "_Study" in str(k))])
-                    == 2
+                time.sleep(4)  # long enough for Dask to drop copies that it thinks are spare
+                holders = next(
+                    held for key, held in client.who_has().items() if "loads" in str(key)
                 )
-                os.kill(workers[0].pid, signal.SIGKILL)
+                os.kill(client.run(os.getpid)[holders[0]], signal.SIGKILL)
 
         survived = fastmlp.sweep(data, GRID, "classic", SETTINGS, folds=3, progress=kill_a_worker)
-    assert workers[0].wait(10) != 0
+    assert any(worker.poll() for worker in workers)
     assert survived.table() == fastmlp.sweep(data, GRID, "classic", SETTINGS, folds=3).table()
+
+
+def test_a_winner_is_scored_with_its_own_rows(file):
+    data = fastmlp.read_data(file)
+    result = fastmlp.sweep(data, {"rows": [0.1, 0.25]}, "classic", SETTINGS)
+    assert (result.best.settings, result.outcome.training.rows) == ({"rows": 0.25}, 100)
+
+
+def test_ties_and_failures_are_said(cli, file):
+    out = cli("sweep", file, "--recipe", "classic", "--epochs", 3, "--rows", "9999,1,320")
+    assert "2 settings tie" in out
+    assert [line.split()[-1] for line in out.splitlines()[1:4]] == ["failed", "best", "tie"]

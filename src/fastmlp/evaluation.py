@@ -153,7 +153,7 @@ class Evaluation:
     def __repr__(self) -> str:
         scores = self.scores
         if isinstance(self.target, Numbers):
-            quality = f"RMSE {scores['rmse']:.6g}, R2 {scores['r2']:.4f}"
+            quality = f"RMSE {metrics.show_number(scores['rmse'])}, R2 {scores['r2']:.4f}"
         else:
             quality = f"accuracy {scores['accuracy']:.2%}"
         if isinstance(self.target, Multilabel):

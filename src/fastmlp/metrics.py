@@ -170,6 +170,11 @@ DESCRIPTIONS = {
 }
 
 
+def show_number(value: float, digits: int = 6) -> str:
+    """So many significant digits, but all of those before the point."""
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e18 else f"{value:.{digits}g}"
+
+
 def show_score(score: str, value: float) -> str:
     """A score with the digits that matter."""
     if "accuracy" in score:

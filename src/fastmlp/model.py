@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from fastmlp.data.images import ImageShape
 from fastmlp.data.schema import Schema
-from fastmlp.data.sketch import hash_rows
 from fastmlp.data.table import as_table, is_sparse
 from fastmlp.encoding.encoders import Encoder, MatrixEncoder
 from fastmlp.encoding.targets import Classes, Numbers, Target
@@ -103,14 +102,6 @@ class Model:
     def inputs(self, X: Any, warn: bool = True) -> Any:
         """The user's rows as the networks' inputs, but for the encoder's `scaling`."""
         return self.encoder.transform(self.matrix(X, warn))
-
-    def hash_rows(self, X: Any, y_true: NDArray[Any]) -> NDArray[np.uint64]:
-        """A hash of each row of `matrix` with its label, which does not depend on a file's format."""
-        scaling = self.encoder.scaling
-        features = np.delete(np.arange(self.schema.width), list(self.schema.dropped))
-        return hash_rows(
-            X, features, y_true, every_column=scaling is not None and not scaling[0].any()
-        )
 
     def _map(
         self,

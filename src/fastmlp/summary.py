@@ -9,6 +9,7 @@ from fastmlp.data.schema import Categorical, Dropped, Temporal
 from fastmlp.encoding.columns import ColumnEncoder, DateEncoder, NumberEncoder
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.errors import preview
+from fastmlp.metrics import show_number
 from fastmlp.model import Model
 
 _MOST_LISTED = 40  # columns; more are summed up by type
@@ -46,8 +47,9 @@ def _detail(kind: Any, part: ColumnEncoder | None) -> str:
             f", read as {ORDERS.get(kind.form, kind.form)}" if kind.form else ""
         )
     else:
-        text = f"{number.low:.10g} to {number.high:.10g}" + ", with decimal commas" * (
-            kind.decimal == ","
+        text = (
+            f"{show_number(number.low)} to {show_number(number.high)}"
+            + ", with decimal commas" * (kind.decimal == ",")
         )
     return text + ", some missing" * number.has_missing
 
@@ -79,8 +81,8 @@ def _column_lines(model: Model) -> list[str]:
         order = "rows" if picture.order == "C" else "columns"
         heading += f", as images of {picture.height}x{picture.width} listed by {order}"
     if len(columns) <= _MOST_LISTED and not picture:
-        names = [str(column["name"]).replace("\n", " ")[:40] for column in columns]
-        width = max(map(len, names))
+        names = [str(column["name"]).replace("\n", " ") for column in columns]
+        width = min(40, max(map(len, names)))
         rows = [
             f"{n:{width}}  {c['type']:8}  {c['detail']}"
             for n, c in zip(names, columns, strict=True)

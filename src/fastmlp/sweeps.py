@@ -86,11 +86,22 @@ class Sweep:
 
     def notes(self) -> list[str]:
         """Sentences on ties and on failed trials."""
-        notes = [f"{point.label} failed: {point.error}" for point in self.points if point.error]
+        failed: dict[str, list[str]] = {}
+        for point in self.points:
+            if point.error:
+                failed.setdefault(point.error, []).append(point.label)
+        notes = [
+            f"{len(labels)} failed, such as {labels[0]}: {error}"
+            if labels[1:]
+            else f"The trial of {labels[0]} failed: {error}"
+            for error, labels in failed.items()
+        ]
         if ties := self.ties:
-            rule = "the most rows" if ROWS in self.best.settings else "the first place in the grid"
+            rule = (
+                "the one with the most rows" if ROWS in self.best.settings else "the first of them"
+            )
             notes.insert(
-                0, f"{len(ties) + 1} settings tie for the best score. The winner has {rule}."
+                0, f"{len(ties) + 1} settings tie for the best score. The winner is {rule}."
             )
         return notes
 
@@ -116,7 +127,7 @@ class Sweep:
 
 def title(setting: str) -> str:
     """A setting's name as people write it."""
-    return "lambda" if setting == "lam" else setting.replace("_", " ")
+    return {"lam": "lambda", "hidden": "hidden layers"}.get(setting, setting.replace("_", " "))
 
 
 def show(value: Any) -> str:

@@ -21,6 +21,7 @@ from fastmlp.training.recipe import Recipe
 
 _MOST_HELD_OUT = 5000  # by default; more would cost training rows and sharpen the score little
 _MOST_SCORED = 100_000  # training rows
+_MANY_REPEATS = 0.05
 _LEAST_DATED = 50  # rows, for a score on the latest of them
 
 
@@ -107,9 +108,11 @@ def train_on(
     if (every := 1 + sample.rows // _MOST_SCORED) > 1:
         sample = sample.take(np.arange(0, sample.rows, every))
     lam = model.training["recipe"]["lam"] * sample.rows / seen.rows
-    outcome = Outcome(model, score(model, sample).add_penalty(model, lam), None)
+    hashes: list[Any] = []
+    outcome = Outcome(model, score(model, sample, hashes=hashes).add_penalty(model, lam), None)
     if unseen.rows:
-        outcome.held_out = score(model, unseen)
+        outcome.held_out = score(model, unseen, hashes=hashes)
+        outcome.held_out.training_rows = int(np.isin(hashes[1], hashes[0]).sum())
     if data.times is not None:
         checkpoints = more.pop("checkpoints", None)
         more["checkpoints"] = checkpoints and checkpoints.next_stage()
@@ -153,12 +156,25 @@ def _score_latest(
         warnings.warn(f"the latest rows cannot be scored: {error}", DataWarning, stacklevel=3)
 
 
+def is_useless(model: Model, result: Evaluation) -> bool:
+    """Whether a model is no better than a constant. A quantile is not meant to be near the mean."""
+    return not result.beats_constant and model.networks[0].output != "quantile"
+
+
+def repeats_note(stored: Mapping[str, Any]) -> str:
+    """What to say if many held-out rows are copies of training rows, given a model's stored scores."""
+    if (fraction := stored.get("repeated", 0)) < _MANY_REPEATS:
+        return ""
+    return (
+        f"{fraction:.0%} of the held-out rows repeat a training row. Unless new rows will too, that "
+        "flatters the scores: remove the copies, or keep them together with --group."
+    )
+
+
 def _remember(outcome: Outcome, is_by_time: bool) -> None:
     """Keep the scores in the model, and warn if they are no better than a constant's."""
     held_out, latest = outcome.held_out, outcome.latest
-    scored = held_out or outcome.training
-    # A quantile is not meant to be near the mean.
-    is_useless = not scored.beats_constant and outcome.model.networks[0].output != "quantile"
+    has_failed = is_useless(outcome.model, held_out or outcome.training)
     outcome.model.training["scores"] = {
         "training": outcome.training.scores,
         "training_constant": outcome.training.constant,
@@ -166,10 +182,11 @@ def _remember(outcome: Outcome, is_by_time: bool) -> None:
         "held_out_constant": held_out and held_out.constant,
         "latest": latest and latest.scores,
         "is_by_time": is_by_time,
-        "is_useless": is_useless,
+        "is_useless": has_failed,
+        "repeated": held_out.training_rows / held_out.rows if held_out else 0.0,
     }
-    if is_useless or (latest and not latest.beats_constant):
-        rows = "latest" if not is_useless else "held-out" if held_out else "training"
+    if has_failed or (latest and is_useless(outcome.model, latest)):
+        rows = "latest" if not has_failed else "held-out" if held_out else "training"
         message = f"the model is no better than a constant on the {rows} rows"
         warnings.warn(message, PoorFitWarning, stacklevel=3)
 
@@ -180,8 +197,8 @@ def score(model: Model, data: Dataset, warn: bool = False, hashes: Any = None) -
     def score_block(block: Dataset) -> Evaluation:
         with block.error_context():
             X, y_true = model.matrix(block.table, warn), model.target.encode(block.y)
-            if hashes is not None:
-                hashes.append(model.hash_rows(X, y_true))
+            if hashes is not None and "sketch" in model.training:
+                hashes.append(model.training["sketch"].hash_rows(X, y_true))
             return evaluate_matrix(model, X, y_true, block.weights)
 
     if data.y is None:
@@ -228,4 +245,4 @@ def held_out_rows(model: Model, data: Dataset) -> Dataset | None:
 def _digest(model: Model, data: Dataset) -> str:
     with data.error_context():
         X = model.matrix(data.table, warn=False)
-        return digest(model.hash_rows(X, model.target.encode(data.y)))
+        return digest(model.training["sketch"].hash_rows(X, model.target.encode(data.y)))

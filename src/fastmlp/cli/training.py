@@ -110,6 +110,7 @@ def train(
 
 def _say_scores(outcome: Any) -> None:
     from fastmlp.metrics import score_table
+    from fastmlp.workflow import repeats_note
 
     stored = outcome.model.training["scores"]
     columns = {
@@ -120,6 +121,8 @@ def _say_scores(outcome: Any) -> None:
         "a constant there": outcome.latest and outcome.latest.constant,
     }
     say_table(score_table(columns))
+    if note := repeats_note(stored):
+        say("\n" + textwrap.fill(note, 90))
     if stored["is_by_time"]:
         held_out = "The latest rows were held out. " * bool(outcome.held_out)
         say(f"\n{held_out}The saved model was then trained again, on all the rows.")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import fastmlp
 from fastmlp.cli.options import DataPath, Json, ModelPath, Reading, Threads
-from fastmlp.cli.printing import say, say_json, say_table, tell_notes
+from fastmlp.cli.printing import say, say_json, say_table, tell, tell_notes
 
 
 def predict(
@@ -47,6 +47,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled rows."""
     from fastmlp.metrics import score_table
+    from fastmlp.workflow import is_useless
 
     model = fastmlp.load(model_path)
     dataset = fastmlp.open_data(data, model=model, labelled=True, **reading.arguments())
@@ -69,6 +70,8 @@ def evaluate(
     )
     say()
     say_table(result.table())
+    if is_useless(model, result):
+        tell("warning: the model is no better than a constant on these rows")
 
 
 def report(

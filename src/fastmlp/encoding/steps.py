@@ -15,6 +15,7 @@ from fastmlp.encoding.columns import NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import TableEncoder
 
 _CELLS = 400_000  # the tree sees a sample of about this many values
+_MOST_CLASSES = 32
 _LEAST_GAIN = 8  # bits over all the rows, or for numbers, halves of their variance
 
 
@@ -39,7 +40,10 @@ def add_steps(encoder: TableEncoder, X: Any, y_true: NDArray[Any], most: int) ->
     y = y_true[::every]
     if y.ndim == 1:
         tree, gain = DecisionTreeClassifier(criterion="entropy"), _LEAST_GAIN / len(y)
-        y = np.where(np.bincount(y)[y] > 2, y, -1)  # it objects to many classes of a row or two
+        # Its time grows with the classes, and it objects to many classes of a row or two.
+        counts = np.bincount(y)
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+        y = np.where((counts[y] > 2) & np.isin(y, commonest), y, -1)
     else:
         tree, gain = DecisionTreeRegressor(), _LEAST_GAIN / len(y) / 2
         if y.dtype != bool:  # no steps at outliers

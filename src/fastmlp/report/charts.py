@@ -30,6 +30,10 @@ from fastmlp.training.history import History
 _SLANTED: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
 
 
+def _all_digits(value: float, _: object) -> str:
+    return f"{value:,.12g}"
+
+
 def plot_costs(history: History) -> Figure:
     """The cost in each epoch of a training run, and on its validation rows if it had any."""
     figure, axes = chart()
@@ -133,9 +137,8 @@ def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
     every = 1 + len(evaluation.values) // 5000
     predicted, truth = evaluation.values[::every, column], evaluation.truth[::every, column]
     axes.axhline(0, color=FAINT)
-    axes.xaxis.set_major_locator(MaxNLocator(3))
-    for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))
+    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_all_digits)
+    axes.yaxis.set_major_formatter(_all_digits)
     axes.plot(predicted, truth - predicted, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
     axes.set(
         xlabel=f"predicted {plain(evaluation.target.columns[column])}", ylabel="true less predicted"
@@ -171,6 +174,6 @@ def plot_importance(importance: Mapping[str, float], score: str = "loss", most: 
     figure, axes = chart(PHONE_WIDTH, 0.9 + 0.24 * len(names))
     axes.barh(range(len(names)), [importance[name] for name in names], color=TRAINING)
     axes.set_yticks(range(len(names)), distinct(names, 22))
-    axes.xaxis.set_major_locator(MaxNLocator(3))
+    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_all_digits)
     axes.set(xlabel=f"rise in {score} when shuffled", ylim=(len(names) - 0.4, -0.6))
     return figure

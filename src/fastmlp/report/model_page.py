@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastmlp import workflow
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.table import is_sparse
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.evaluation import Evaluation
 from fastmlp.files import PathLike, check_outputs
-from fastmlp.metrics import DESCRIPTIONS, score_table, show_score
+from fastmlp.metrics import show_number
 from fastmlp.model import Model
 from fastmlp.report import analysis, charts, pictures
 from fastmlp.report.page import Responsive, Section, write_page
-from fastmlp.report.verdict import verdict
+from fastmlp.report.quality import describe_quality, score_rows
 
 _MOST_PERMUTED = 2000  # columns
 _MOST_CELLS_SHOWN = 12
@@ -27,87 +26,23 @@ def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str
     If `data` is the file that it was trained on, only the rows that were held out are scored.
     """
     check_outputs([path], data.files if data else ())
-    model, result = getattr(model, "model_", model), None
-    stored, text = dict(model.training.get("scores", {})), []
-    unseen = (
-        "the latest rows, before it learned from those too"
-        if stored.get("is_by_time")
-        else "held-out rows that it never saw"
-    )
-    columns = {"held out": stored.get("held_out"), "training": stored.get("training")}
-    constant = stored.get("held_out_constant") or stored.get("training_constant")
-    if data is not None:
-        data, result, title, account = _score(model, data)
-        if title != "held out":
-            columns = {title: result.scores} | columns
-        text, constant = [account], result.constant
-        if not stored.get("held_out") and not result.training_rows:
-            unseen = "these rows"
-            stored |= {"held_out": result.scores, "held_out_constant": constant}
-            stored["is_useless"] = (
-                not result.beats_constant and model.networks[0].output != "quantile"
-            )
-    main: dict[str, float]
-    title, main = next(((title, scores) for title, scores in columns.items() if scores), ("", {}))
-    if constant:
-        text.append(
-            f"The constant is the mean, or the classes' frequencies, of the rows under “{title}”."
-        )
-    if stored.get("latest"):
-        text.append(
-            "“Latest” is the score on the latest rows of a model trained only on earlier ones."
-        )
-    table = score_table(columns | {"a constant": constant, "latest": stored.get("latest")})
-    meanings = [" ".join(DESCRIPTIONS[score]) for score in main]
-    summary = verdict(stored, model.histories, unseen)
-    notes = [meaning[0].upper() + meaning[1:] for meaning in meanings]
-    sections = [Section("Quality", [summary, *text], table=table, notes=notes), *_training(model)]
-    if data is not None and result is not None:
+    model = getattr(model, "model_", model)
+    scored = score_rows(model, data) if data else None
+    quality, headlines = describe_quality(model, scored)
+    sections = [quality, *_training(model)]
+    if scored:
+        data, result = scored.data, scored.result
         sections += [*_errors(result), _worst(model, data, result), *_importance(model, data)]
     if model.picture:
         plot = pictures.plot_hidden_units(model)
         caption = "Red pixels excite a unit and blue ones inhibit it."
         sections.append(Section("What the first layer looks for", plots=[(plot, caption)]))
-    shown = (
-        ("roc_auc", "average_precision")
-        if "average_precision" in main
-        else ("log_loss", "rmse", "r2")
-    )
-    headlines = [
-        (show_score(score, main[score]), f"{DESCRIPTIONS[score][0]}, {title}")
-        for score in ("accuracy", *shown)
-        if score in main
-    ]
-    net, names = model.networks[0], model.target.columns
-    networks = (
-        f"{len(model.networks)} network{'s' * (len(model.networks) > 1)} of {net.activation} units"
-    )
+    net, count, names = model.networks[0], len(model.networks), model.target.columns
+    networks = f"{count} network{'s' * (count > 1)} of {net.activation} units"
     headlines.append(("-".join(map(str, net.sizes)), networks))
     subject = ", ".join(names) if len(names) < 4 else f"{len(names)} targets"
     write_page(path, f"A model of {subject}", headlines, sections)
-    return summary
-
-
-def _score(model: Model, data: Dataset) -> tuple[Dataset, Evaluation, str, str]:
-    """The rows that were scored, their scores, a title for those, and what is known about the rows."""
-    name = data.path.name if data.path else "the data"
-    if held_out := workflow.held_out_rows(model, data):
-        account = f"Scored on the {held_out.rows:,} rows of {name} that training held out."
-        return held_out, workflow.score(model, held_out), "held out", account
-    account = f"Scored on the {data.rows:,} rows of {name}."
-    if data.is_large:
-        rows, data = data.rows, data.with_sample(0).sample()
-        account = f"Scored on a sample of {data.rows:,} of the {rows:,} rows of {name}."
-    result = workflow.score_unknown_rows(model, data)
-    if result.training_rows:
-        account += (
-            f" The model was trained on {workflow.how_many(result)} of them, so this is a training "
-            "score, which flatters it."
-        )
-        return data, result, "with training rows", account
-    if "sketch" not in model.training:
-        account += " The model has no record of its training rows, so these may include them."
-    return data, result, "these rows", account
+    return quality.text[0]
 
 
 def _training(model: Model) -> list[Section]:
@@ -200,12 +135,12 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
                 else target.names[values]
             )
         if isinstance(target, Numbers):
-            return ", ".join(_number(value, 6) for value in values[:4])
+            return ", ".join(show_number(value) for value in values[:4])
         return ", ".join(
             name for name, value in zip(target.columns, values, strict=True) if value > 0.5
         )
 
-    rows = data.take(result.positions[worst])
+    rows = data.take(result.positions[worst]).load()
     table = [
         [line, answer(result.truth[row]), answer(result.values[row]), cells]
         for line, row, cells in zip(rows.lines, worst, _cells(rows), strict=True)
@@ -234,19 +169,17 @@ def _cell(value: Any, digits: int) -> str:
     if value is None or value != value:
         return "(missing)"
     text = (
-        _number(value, digits) if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+        show_number(value, digits)
+        if isinstance(value, float)
+        else str(value).removesuffix(" 00:00:00")
     )
     return text if len(text) <= 80 else text[:79] + "…"
-
-
-def _number(value: float, digits: int) -> str:
-    """So many significant digits, but all of those before the point."""
-    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e18 else f"{value:.{digits}g}"
 
 
 def _importance(model: Model, data: Dataset) -> list[Section]:
     if model.picture or model.schema.width > _MOST_PERMUTED:
         return []
+    data = data.with_sample(0).sample()
     found = analysis.permutation_importance(model, data.table, data.y, 0, data.weights)
     text = (
         "Each column is shuffled in turn. Columns that repeat each other can each look unimportant."

@@ -32,6 +32,13 @@ class Section:
     marked: int | None = None  # the number of a row of the table that stands out
     gallery: bool = False  # many small plots side by side
 
+    def text_columns(self) -> list[bool]:
+        """Which of the table's columns hold long text, which may wrap. Numbers must not."""
+        return [
+            any(len(str(cell)) > 18 for cell in cells)
+            for _, *cells in zip(*self.table, strict=True)
+        ]
+
 
 def write_page(
     path: PathLike,

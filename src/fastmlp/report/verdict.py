@@ -39,7 +39,9 @@ def _turning_point(histories: list[History]) -> int | None:
     for history in histories:
         if len(costs := np.array(history.validation_costs)) >= 4:
             has_risen = costs[-max(1, len(costs) // 10) :].mean() > _RISE * costs.min()
-            epochs += [int(costs.argmin()) + 1] if has_risen else []
+            epochs += (
+                [int(costs.argmin()) + 1] if has_risen and costs.argmin() < 0.8 * len(costs) else []
+            )
     return int(np.median(epochs)) if len(epochs) > len(histories) / 2 else None
 
 
@@ -62,6 +64,10 @@ def verdict(stored: dict[str, Any], histories: list[History], unseen: str) -> st
     facts += f"{show(held_out)} on {unseen}" + (
         f", where a constant's is {show(constant)}." if constant else "."
     )
+    if latest := stored.get("latest"):
+        facts += (
+            f" On the latest rows, that of a model trained only on earlier ones is {show(latest)}."
+        )
     left = _loss_left(held_out, constant)
     left_in_training = (
         _loss_left(training, stored.get("training_constant", constant)) if training else left

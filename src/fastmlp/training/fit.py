@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape, has_pixel_values
 from fastmlp.data.schema import Schema
-from fastmlp.data.sketch import MOST_ROWS, Sketch
+from fastmlp.data.sketch import Sketch
 from fastmlp.data.splits import split_rows
 from fastmlp.data.table import Table, is_sparse
 from fastmlp.encoding.encoders import Encoder, TableEncoder
@@ -30,7 +30,7 @@ from fastmlp.training.history import Watcher
 from fastmlp.training.members import Course, train_networks
 from fastmlp.training.recipe import LOSSES, Recipe
 from fastmlp.training.store import Store
-from fastmlp.training.validation import find_metric
+from fastmlp.training.validation import epochs_without_validation, find_metric
 from fastmlp.training.weighting import class_weights, row_weights
 
 _LARGE_CELLS = 5_000_000
@@ -63,7 +63,7 @@ def fit(
         recipe: "auto", "classic" or a `Recipe`. `settings` override some of its fields.
         validation: X and y to choose the best epoch on, in place of a fraction of the rows.
         whole: The data that these rows are part of. The model knows all of its classes.
-        like: A model of earlier rows. This one sets none aside, and trains as long as that did.
+        like: A model of earlier rows. This one sets none aside, and trains as long as that found best.
         on_start: Called with the model before it is trained.
         callback: Called with a network's history after each of its epochs. True stops them all.
     """
@@ -72,6 +72,7 @@ def fit(
         settings = {"keep_best": True, **settings}
     if like:
         settings |= like.training["recipe"] | {"validation_fraction": 0.0}
+        settings["epochs"] = epochs_without_validation(like.histories)
     data = _rows_to_use(data)
     with data.error_context():
         target = _fit_target(
@@ -99,10 +100,9 @@ def fit(
         )
 
     course = Course(chosen, target, model.picture, examples, y_true[sampled], sampled)
-    course.earlier = like.histories if like else None
-    sketched = slice(None, None, 1 + sample.rows // MOST_ROWS)
-    hashes = model.hash_rows(X[sketched], course.truth[sketched])
-    model.training["sketch"] = Sketch.of(hashes, data.rows)
+    course.temperatures = [history.temperature for history in like.histories] if like else None
+    features = np.delete(np.arange(schema.width), list(schema.dropped))
+    model.training["sketch"] = Sketch.of(X, course.truth, features, data.rows)
     if validation is not None:
         given: Any = target.encode(validation[1])
         own_weights = None if by_class is None else by_class[given]

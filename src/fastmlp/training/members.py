@@ -33,8 +33,7 @@ class Course:
     Attributes:
         examples: All the rows, or if there is a `store`, its `sampled_rows`.
         validation: The user's own validation rows and their truth, if any.
-        earlier: The histories of a run with validation rows. Each network then stops at the epoch
-            that was best there, and takes its calibration.
+        temperatures: Each network's calibration, if an earlier run found it.
     """
 
     recipe: Recipe
@@ -45,7 +44,7 @@ class Course:
     sampled_rows: NDArray[np.int64]
     validation: tuple[Examples, NDArray[Any]] | None = None
     store: Store | None = None
-    earlier: list[History] | None = None
+    temperatures: list[float] | None = None
 
 
 class _Stopper:
@@ -141,7 +140,7 @@ def _train_one(
         session.history = History(**copy.deepcopy(state["history"]))  # the noted one must not grow
         for mine, saved in zip(arrays, state["arrays"], strict=True):
             mine[:] = saved
-    session.history.member, earlier = member, course.earlier and course.earlier[member]
+    session.history.member = member
 
     def snapshot() -> dict[str, Any]:
         return {"arrays": [array.copy() for array in arrays], "history": asdict(session.history)}
@@ -150,16 +149,12 @@ def _train_one(
         if checkpoints:
             checkpoints.offer(member, snapshot if session.can_resume else None)
 
-    def stop_as_earlier(history: History) -> str | None:
-        is_due = earlier and history.epochs >= (earlier.best_epoch or earlier.epochs)
-        return "reached the epoch that was best in validation" if is_due else None
-
     try:
-        history = session.run([w for w in (validator, stop_as_earlier, watcher) if w], pause)
+        history = session.run([w for w in (validator, watcher) if w], pause)
     except Interrupted:
         return {}
     if validator:
         validator.finish(history)
-    elif earlier:
-        net.layers[-1][:] /= earlier.temperature
+    elif course.temperatures:
+        net.layers[-1][:] /= course.temperatures[member]
     return {"is_done": True, "parameters": net.parameters, "history": asdict(history)}

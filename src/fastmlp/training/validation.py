@@ -24,6 +24,23 @@ def find_metric(name: str, target: Target) -> metrics.Metric | None:
     return table.get(name)
 
 
+def epochs_without_validation(histories: list[History]) -> int:
+    """How long to train on all the rows, given runs that were validated on the latest of them.
+
+    It is the last epoch that was about as good as the best. Where the latest rows differ from all
+    before them, an early epoch is best by luck, and far too few to learn those rows. So it is
+    never under a quarter of the run.
+    """
+    epochs = []
+    for history in histories:
+        costs = np.array(
+            history.validation_costs if history.best_epoch else np.zeros(history.epochs)
+        )
+        last = np.flatnonzero(costs <= np.nanmin(costs) + 0.02 * abs(np.nanmin(costs)))[-1] + 1
+        epochs.append(max(last, history.epochs / 4))
+    return math.ceil(np.median(epochs))
+
+
 class Validator:
     """A watcher that scores each epoch, keeps the best weights, and runs out of patience."""
 

@@ -1,0 +1,95 @@
+"""A report's scores, each labelled with what is known about the rows that it is of."""
+
+from typing import Any, NamedTuple
+
+from fastmlp import workflow
+from fastmlp.data.dataset import Dataset
+from fastmlp.evaluation import Evaluation
+from fastmlp.metrics import DESCRIPTIONS, score_table, show_score
+from fastmlp.model import Model
+from fastmlp.report.page import Section
+from fastmlp.report.verdict import verdict
+
+_HELD_OUT, _FLATTERED = "held out", "with training rows"
+
+
+class Scored(NamedTuple):
+    """The rows that were scored, their scores, a title for those, and what is known about the rows."""
+
+    data: Dataset
+    result: Evaluation
+    title: str
+    account: str
+
+
+def score_rows(model: Model, data: Dataset) -> Scored:
+    """Score the held-out rows of the training file, a sample of other large data, or else all."""
+    name = data.path.name if data.path else "the data"
+    if held_out := workflow.held_out_rows(model, data):
+        account = f"Scored on the {held_out.rows:,} rows of {name} that training held out."
+        return Scored(held_out, workflow.score(model, held_out), _HELD_OUT, account)
+    account, result = (
+        f"Scored on the {data.rows:,} rows of {name}.",
+        workflow.score_unknown_rows(model, data),
+    )
+    if result.training_rows:
+        account += (
+            f" The model was trained on {workflow.how_many(result)} of them, so this is a training "
+            "score, which flatters it."
+        )
+    elif "sketch" not in model.training:
+        account += " The model has no record of its training rows, so these may include them."
+    return Scored(data, result, _FLATTERED if result.training_rows else "these rows", account)
+
+
+def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list[tuple[str, str]]]:
+    """The section that begins with the verdict, and the page's headlines."""
+    stored: dict[str, Any] = dict(model.training.get("scores", {}))
+    columns = {_HELD_OUT: stored.get("held_out"), "training": stored.get("training")}
+    constant, text = stored.get("held_out_constant") or stored.get("training_constant"), []
+    rows = "held-out rows that it never saw"
+    if stored.get("is_by_time"):
+        rows = "the latest rows, before it learned from those too"
+    if note := workflow.repeats_note(stored):
+        rows, text = "held-out rows", [note]
+    if scored:
+        result, constant = scored.result, scored.result.constant
+        columns = {scored.title: result.scores} | {
+            t: s for t, s in columns.items() if t != scored.title
+        }
+        text.insert(0, scored.account)
+        if not stored.get("held_out") and not result.training_rows:
+            rows, is_useless = "these rows", workflow.is_useless(model, result)
+            stored |= {
+                "held_out": result.scores,
+                "held_out_constant": constant,
+                "is_useless": is_useless,
+            }
+    known = {title: scores for title, scores in columns.items() if scores}
+    if constant:
+        source = next(iter(known))
+        text.append(
+            f"The constant is the mean, or the classes' frequencies, of the column “{source}”."
+        )
+    if stored.get("latest"):
+        text.append(
+            "The column “latest” is of a model trained on earlier rows, scored on the latest."
+        )
+    table = score_table(known | {"a constant": constant, "latest": stored.get("latest")})
+    # A flattered score is the headline only if there is no other.
+    title = min(known, key=lambda title: title in (_FLATTERED, "training"), default="")
+    main = known.get(title, {})
+    meanings = [" ".join(DESCRIPTIONS[score]) for score in DESCRIPTIONS if score in main]
+    notes = [meaning[0].upper() + meaning[1:] for meaning in meanings]
+    shown = (
+        ("roc_auc", "average_precision")
+        if "average_precision" in main
+        else ("log_loss", "rmse", "r2")
+    )
+    headlines = [
+        (show_score(score, main[score]), f"{DESCRIPTIONS[score][0]}, {title}")
+        for score in ("accuracy", *shown)
+        if score in main
+    ]
+    text.insert(0, verdict(stored, model.histories, rows))
+    return Section("Quality", text, table=table, notes=notes), headlines
