@@ -382,6 +382,8 @@ def test_reading_imports_no_numba(tmp_path):
     [
         ("Exported by,Bob\nDate,2024-01-01\n\na,b,y\n1,2,p\n3,4,q\n5,6,p\n", ["a", "b", "y"], 3),
         (",,a,y\nu,1,1.5,p\nu,2,2.5,q\nv,1,3.5,p\n", ["a", "y"], 3),
+        ("Report,2024,,\na,b,c,d\n1,2,3,4\n5,6,7,8\n", ["a", "b", "c", "d"], 2),
+        (",a\n0,1.5\n1,2.5\n", ["a"], 2),
         (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n", ["a"], 2),
         ("\ufeffa,b,y\n1,2,p\n3,4,q\n" * 2, ["a", "b", "y"], 4),
         ("fever,flu\n" + "fever,flu\nno,no\nfever,no\n" * 9, ["fever", "flu"], 27),
@@ -389,7 +391,7 @@ def test_reading_imports_no_numba(tmp_path):
     ],
 )
 def test_the_table_is_found(text, names, rows):
-    data = fastmlp.read_data(write(text), labelled=False, header=True)
+    data = fastmlp.read_data(write(text), labelled=False, header="fever" in text or None)
     assert (data.X.columns, data.rows) == (names, rows)
 
 

@@ -165,9 +165,8 @@ def _as_whole_numbers(column: LabelColumn) -> NDArray[np.float64] | None:
     ):
         with contextlib.suppress(CellError):
             numbers = column.kind.parse(cells)
-            if not (
-                (numbers != np.rint(numbers)) & (numbers == numbers) | (abs(numbers) >= 2**53)
-            ).any():
+            whole = np.nan_to_num(numbers)
+            if (whole == np.rint(whole)).all() and abs(whole).max() < 2**53:
                 return numbers
     return None
 

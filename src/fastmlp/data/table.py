@@ -108,9 +108,8 @@ class PandasTable(Table):
     def of(cls, frame: Any) -> Self:
         """A column that holds a vector in each row becomes a column for each element."""
         for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
-            first = frame[name].first_valid_index() if len(frame) else None
             cells = frame[name].array
-            if first is not None and isinstance(cells[0], list | tuple | np.ndarray):
+            if len(cells) and isinstance(cells[0], list | tuple | np.ndarray):
                 import pandas as pd
 
                 if len(set(map(np.shape, cells))) == 1:
@@ -272,11 +271,15 @@ def _from_distinct(values: list[Any], codes: NDArray[np.intp]) -> Column:
         return Text([*values[:-1], "" if is_null(values[-1]) else to_str(values[-1])], codes)
     values = [None if is_null(value) else value for value in values]
     values = [v.total_seconds() if isinstance(v, datetime.timedelta) else v for v in values]
-    if all(v is None or isinstance(v, numbers.Number) for v in values) and bool not in map(
-        type, values
-    ):
+    if all(value is None or _is_float(value) for value in values):
         return np.array(values, np.float64)[codes]
     return Text(["" if value is None else to_str(value) for value in values], codes)
+
+
+def _is_float(value: Any) -> bool:
+    """Whether a value is a number, and not a boolean or a whole number too long for a float."""
+    is_long = isinstance(value, numbers.Integral) and abs(int(value)) > 2**53
+    return isinstance(value, numbers.Number) and not (isinstance(value, bool) or is_long)
 
 
 def is_null(value: Any) -> bool:

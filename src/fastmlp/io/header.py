@@ -45,15 +45,13 @@ def find_header(rows: list[list[str]], options: Options) -> Header:
     later = used[len(used) // 2 :]
     width = Counter(len(rows[i]) for i in later).most_common(1)[0][0]
     typical = sorted(filled[i] for i in later)[len(later) // 2]
-    is_indexed = typical == width == 2  # then a header may have just one name, after a gap
-    least = max(typical / 2, min(typical, 2))
-    full = (i for i in used if filled[i] >= least or (is_indexed and not rows[i][0]))
-    first = next((i for i in full if len(rows[i]) >= min(width - 1, typical)), used[0])
-    first = next((i for i in used[:20] if _is_surely_header(rows, i, options)), first)
+    full = (i for i in used if filled[i] > typical / 2 and len(rows[i]) >= min(width - 1, typical))
+    first = next((i for i in used[:20] if _is_surely_header(rows, i, options)), next(full, used[0]))
     above = rows[first - 1] if first else []
-    is_comment = len(above) == width > 1 and above[0].startswith("# ")
-    if is_comment and is_value(*patterns_of(rows[first][:1])):
-        above[0], first = above[0][2:], first - 1  # as NumPy writes a header
+    # NumPy writes its header as a comment, and pandas gives an index no name.
+    has_names = len(above) == width > 1 and above[-1] and above[0][:2] in ("", "# ")
+    if has_names and any(map(is_value, patterns_of(rows[first][:200]))):
+        above[0], first = above[0].removeprefix("# "), first - 1
     body = [rows[i] for i in used if i > first][:200]
     width = max(width, len(rows[first]))
     if not _is_header(rows[first], body, options):
