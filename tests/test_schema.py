@@ -243,7 +243,7 @@ def test_ids_come_back_unchanged(cli):
 def test_pandas_index_is_no_feature(name):
     frame = pd.DataFrame({"x": [1.5, 2.5, 0.5, 3.5], "label": list("aabb")}, index=[3, 5, 5, 9])
     getattr(frame, {"t": "to_parquet", "v": "to_csv", "x": "to_excel"}[name[-1]])(name)
-    assert fastmlp.read_data(name).X.columns == ["x"]
+    assert fastmlp.read_data(name, -1).X.columns == ["x"]
 
 
 def test_what_parquet_declares():

@@ -193,3 +193,58 @@ def test_the_verdict_on_imbalanced_data(cli):
     text = report_text(cli)
     assert "It overfits" in text
     assert "more epochs" not in text
+
+
+def test_time_and_groups_together(cli):
+    frame = table().assign(day=np.arange(600) // 15, shop=np.arange(600) % 15)
+    frame.to_csv("a.csv", index=False)
+    for split in workflow.splits_of(
+        fastmlp.read_data("a.csv", group="shop", time="day"), 0.2, 3, 0
+    ):
+        trained, scored = frame.iloc[split.train_rows(600)], frame.iloc[split.scored]
+        assert trained.day.max() < scored.day.min()
+        assert set(trained.shop).isdisjoint(scored.shop)
+        assert len(trained) > 150 > len(scored) > 20
+
+
+def test_the_latest_rows_are_latest_whatever_the_groups(cli, dated):
+    born = pd.Timestamp("1950-01-01") + pd.to_timedelta(np.arange(500) * 37 % 500 * 30, "D")
+    dated.assign(shop=np.arange(500) % 10, born=born).to_csv("a.csv", index=False)
+    latest = cli.json("train", "a.csv", "--target", "sales", "--group", "shop", *QUICK)["latest"]
+    assert (latest["column"], latest["rows"], latest["r2"] < 0) == ("day", 100, True)
+    assert "does not predict the future" in report_text(cli)
+
+
+@pytest.mark.parametrize("kind", ["rounded", "flags", "few rows"])
+def test_hard_cases_of_training_rows(cli, kind):
+    frame = table(30 if kind == "few rows" else 1000)
+    if kind == "flags":
+        frame = pd.DataFrame(np.random.default_rng(0).random((1000, 200)) < 0.03).astype(int)
+        frame = frame.add_prefix("f").assign(label=table(1000).label)
+    frame.to_csv("a.csv", index=False)
+    assert "repeat a training row" not in cli("train", "a.csv", *QUICK)
+    frame[::-1].round(2 if kind == "rounded" else 20).to_csv("b.csv", index=False)
+    assert cli.json("evaluate", "m", "b.csv")["training_rows"] > len(frame) / 2
+
+
+def test_rare_classes(cli):
+    frame = table(1200).assign(site=np.arange(1200) % 40)
+    frame["label"] = np.where((frame.a > 0.5) & (frame.site < 5), "fraud", "ok")
+    frame.to_csv("a.csv", index=False)
+    held_out = cli.json("train", "a.csv", "--group", "site", *QUICK)["held_out"]
+    assert held_out["constant"]["average_precision"] == pytest.approx(
+        held_out["classes"][0]["rows"] / held_out["rows"]
+    )
+    frame[frame.label == "ok"].to_csv("b.csv", index=False)
+    assert cli.json("evaluate", "m", "b.csv")["roc_auc"] is None
+
+
+@pytest.mark.parametrize("options", ["--target rare --balance", "--target amount --quantile 0.9"])
+def test_the_verdict_judges_a_model_by_its_own_aim(cli, options):
+    frame, noise = table(4000), np.random.default_rng(1).normal(size=4000)
+    columns = (
+        {"rare": frame.a + 0.4 * noise > 2} if "rare" in options else {"amount": frame.a + noise}
+    )
+    frame[["a"]].assign(**columns).to_csv("a.csv", index=False)
+    assert "constant" not in cli.run("train", "a.csv", *options.split(), *QUICK).err
+    assert "It neither overfits nor underfits" in report_text(cli)

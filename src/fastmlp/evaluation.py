@@ -120,7 +120,9 @@ class Evaluation:
             "roc_auc": metrics.roc_auc(*ranked),
         }
         if isinstance(self.target, Classes) and len(self.target.labels) == 2:
-            scores["average_precision"] = metrics.average_precision(*ranked)
+            scores["average_precision"] = metrics.average_precision(*ranked, self.target.positive)
+        if self.has_one_class:  # there is nothing to rank
+            scores |= {name: np.nan for name in ("roc_auc", "average_precision") if name in scores}
         return scores | {
             n: float(self._mean(n)) for n in ("log_loss", "label_accuracy") if n in self._sums
         }
@@ -132,6 +134,11 @@ class Evaluation:
         value = self._mean("y") + self.target.centre if is_numbers else self._mean("counts")[1]  # type: ignore[union-attr]
         values = np.broadcast_to(value, self.values.shape)
         return Evaluation(self.target, values, self.truth, np.nan, self.weights).scores
+
+    @property
+    def has_one_class(self) -> bool:
+        """Whether all the rows are of the same class."""
+        return isinstance(self.target, Classes) and np.count_nonzero(self._sums["rows"]) == 1
 
     @property
     def beats_constant(self) -> bool:
@@ -158,10 +165,10 @@ class Evaluation:
             quality = f"accuracy {scores['accuracy']:.2%}"
         if isinstance(self.target, Multilabel):
             quality += f" of whole rows and {scores['label_accuracy']:.2%} of labels"
-        if "average_precision" in scores:
-            quality += (
-                f", ROC AUC {self.roc_auc:.4f}, average precision {self.average_precision:.4f}"
-            )
+        if isinstance(self.target, Classes) and scores.get("average_precision", -1) >= 0:
+            positive = self.target.names[self.target.positive]
+            quality += f", ROC AUC {self.roc_auc:.4f}"
+            quality += f", average precision {self.average_precision:.4f} for {positive!r}"
         return f"{quality}, cost {self.cost:.6f}, {self.rows:,} rows"
 
     @property

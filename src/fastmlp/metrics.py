@@ -45,13 +45,15 @@ def mean_f1(counts: Array) -> float:
     return float(np.mean(2 * right / (actual + predicted))) if len(actual) else 0.0
 
 
-def _rankings(y_pred: Array, y_true: Array, weights: Any) -> Iterator[tuple[Array, Array]]:
-    """For each class, or the second of two: the weight of its rows and of others at each score, rising."""
+def _rankings(
+    y_pred: Array, y_true: Array, weights: Any, positive: int = 1
+) -> Iterator[tuple[Array, Array]]:
+    """For each class, or the positive one of two: its weight and the others' at each score, rising."""
     weights = np.ones(len(y_true)) if weights is None else weights
     classes = (
         range(y_pred.shape[1])
         if y_true.ndim > 1
-        else [1]
+        else [positive]
         if y_pred.shape[1] == 2
         else np.unique(y_true)
     )
@@ -71,17 +73,15 @@ def roc_auc(y_pred: Array, y_true: Array, weights: Any = None) -> float:
     return float(np.mean(areas)) if areas else 0.5
 
 
-def average_precision(y_pred: Array, y_true: Array, weights: Any = None) -> float:
+def average_precision(
+    y_pred: Array, y_true: Array, weights: Any = None, positive: int = 1
+) -> float:
     """The precision at each row of a class, going down the ranking, averaged as `roc_auc` is."""
     means = []
-    for own, others in _rankings(y_pred, y_true, weights):
+    for own, others in _rankings(y_pred, y_true, weights, positive):
         found, taken = own[::-1].cumsum(), (own + others)[::-1].cumsum()
         means.append(own[::-1] @ (found / taken.clip(1e-300)) / found[-1])
-    return (
-        float(np.mean(means))
-        if means
-        else float(np.average(y_true.reshape(len(y_true), -1).mean(axis=1) > 0, weights=weights))
-    )
+    return float(np.mean(means)) if means else 0.0
 
 
 def log_loss(y_pred: Array, y_true: Array, weights: Any = None) -> float:
@@ -150,7 +150,7 @@ DESCRIPTIONS = {
     ),
     "average_precision": (
         "average precision",
-        "is how pure the top of the ranking for the second class is, where guessing gets that "
+        "is how pure the top of the ranking for the positive class is, where guessing gets that "
         "class's fraction of the rows. Higher is better.",
     ),
     "log_loss": (
@@ -177,6 +177,8 @@ def show_number(value: float, digits: int = 6) -> str:
 
 def show_score(score: str, value: float) -> str:
     """A score with the digits that matter."""
+    if value != value:
+        return "undefined"
     if "accuracy" in score:
         return f"{value:.2%}"
     if score in ("r2", "f1", "roc_auc", "average_precision"):

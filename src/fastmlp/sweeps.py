@@ -15,6 +15,7 @@ import numpy as np
 
 from fastmlp import metrics, workflow
 from fastmlp.data.dataset import Dataset
+from fastmlp.data.splits import Split
 from fastmlp.errors import DataWarning, check_choice, check_range
 from fastmlp.files import PathLike, atomic_write
 from fastmlp.training import parallel
@@ -53,6 +54,15 @@ class Sweep:
     points: list[Point]
     best: Point
     outcome: workflow.Outcome
+    rows: int  # that a trial can train on
+
+    def value(self, point: Point, setting: str) -> Any:
+        """A point's setting, with rows as a fraction."""
+        return (
+            _as_fraction(point.settings[setting], self.rows)
+            if setting == ROWS
+            else point.settings[setting]
+        )
 
     @property
     def ties(self) -> list[Point]:
@@ -98,7 +108,9 @@ class Sweep:
         ]
         if ties := self.ties:
             rule = (
-                "the one with the most rows" if ROWS in self.best.settings else "the first of them"
+                "the first of those with the most rows"
+                if ROWS in self.best.settings
+                else "the first of them"
             )
             notes.insert(
                 0, f"{len(ties) + 1} settings tie for the best score. The winner is {rule}."
@@ -193,10 +205,11 @@ def sweep(
     if not (working := [point for point in points if not point.error]):
         raise ValueError(f"every trial failed: {points[0].error}")
 
+    rows = study.data.rows - len(_split(study, 0).excluded)
+
     def merit(point: Point) -> tuple[float, float]:
-        size = point.settings.get(ROWS, 1)
         score = float(f"{point.mean('validation'):.10g}")
-        return table[metric].sign * score, size if size <= 1 else size / study.data.rows
+        return table[metric].sign * score, _as_fraction(point.settings.get(ROWS, 1), rows)
 
     best = max(working, key=merit)
     progress("training the winner")
@@ -205,7 +218,7 @@ def sweep(
     outcome = workflow.train_on(
         data, recipe, study.settings | chosen, holdout=holdout, seed=seed, select=select
     )
-    return Sweep(metric, points, best, outcome)
+    return Sweep(metric, points, best, outcome, rows)
 
 
 @dataclass(eq=False)
@@ -271,9 +284,19 @@ def _run(
     return [done[key] for key in keys]
 
 
+def _as_fraction(size: float, rows: int) -> float:
+    return size if size <= 1 else size / rows
+
+
+def _split(study: _Study, fold: int) -> Split:
+    # By time, the earliest period can only be trained on, so there is one period more than folds.
+    parts = study.folds + (study.data.times is not None) if study.folds else 5
+    return workflow.splits_of(study.data, 1 / parts, study.folds or 1, study.seed)[fold]
+
+
 def _subsample(data: Dataset, size: float, seed: int) -> Dataset:
     """So many rows, or up to 1 that fraction: stratified where in memory, and random elsewhere."""
-    fraction = size if size <= 1 else size / data.rows
+    fraction = _as_fraction(size, data.rows)
     if not 0 < fraction <= 1:
         raise ValueError(f"there are {data.rows:,} rows to train on, not {size:g}")
     if fraction == 1:
@@ -287,13 +310,12 @@ def _subsample(data: Dataset, size: float, seed: int) -> Dataset:
 
 def _trial(study: _Study, point: dict[str, Any], fold: int) -> list[float] | str:
     """The training and validation score of one point on one fold, or why there are none."""
-    data, settings, count = study.data, study.settings | point, study.folds or 1
-    # By time, the earliest period can only be trained on, so there is one period more than folds.
-    parts = study.folds + (data.times is not None) if study.folds else 5
-    split = workflow.splits_of(data, 1 / parts, count, study.seed)[fold]
+    data, settings, split = study.data, study.settings | point, _split(study, fold)
     try:
         if not len(split.scored):
-            raise ValueError(f"there are too few rows, groups or times for {count} fold(s)")
+            raise ValueError(
+                f"there are too few rows, groups or times for {study.folds or 1} fold(s)"
+            )
         seen = _subsample(data.take(split.train_rows(data.rows)), settings.pop(ROWS, 1), study.seed)
         with parallel.locally():
             model = fit(seen, study.recipe, settings, seed=study.seed, whole=data)
@@ -301,6 +323,8 @@ def _trial(study: _Study, point: dict[str, Any], fold: int) -> list[float] | str
             workflow.score(model, rows).scores for rows in (seen.sample(), data.take(split.scored))
         ]
         check_choice("metric", study.metric, scores[0])
+        if math.isnan(scores[1][study.metric]):
+            raise ValueError("the validation rows are all of one class")
         return [own[study.metric] for own in scores]
     except (ValueError, MemoryError) as error:
         return str(error) or "out of memory"

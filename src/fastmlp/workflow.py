@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -108,11 +109,10 @@ def train_on(
     if (every := 1 + sample.rows // _MOST_SCORED) > 1:
         sample = sample.take(np.arange(0, sample.rows, every))
     lam = model.training["recipe"]["lam"] * sample.rows / seen.rows
-    hashes: list[Any] = []
-    outcome = Outcome(model, score(model, sample, hashes=hashes).add_penalty(model, lam), None)
+    outcome, hashes = Outcome(model, score(model, sample).add_penalty(model, lam), None), None
     if unseen.rows:
-        outcome.held_out = score(model, unseen, hashes=hashes)
-        outcome.held_out.training_rows = int(np.isin(hashes[1], hashes[0]).sum())
+        outcome.held_out, hashes = score(model, unseen), _hashes(model, unseen)
+        outcome.held_out.training_rows = int(np.isin(hashes, _hashes(model, sample)).sum())
     if data.times is not None:
         checkpoints = more.pop("checkpoints", None)
         more["checkpoints"] = checkpoints and checkpoints.next_stage()
@@ -120,45 +120,58 @@ def train_on(
             select(data), recipe, settings, seed=seed, whole=data, like=model, **more
         )
     elif unseen.rows:
-        model.training["held_out"] = {"rows": split.scored, "digest": _digest(model, unseen)}
-        _score_latest(
-            outcome, data.sample(), recipe, settings or {}, seed, more.get("class_weight")
+        model.training["held_out"] = {"rows": split.scored, "digest": digest(hashes)}
+        sketch = model.training["sketch"]
+        sketch.total = (sketch.total + int(_hashes(model, unseen, is_exact=False).sum())) % 2**64
+        # The progress, the checkpoints and the time are for the model that is kept.
+        train = partial(
+            fit, recipe=recipe, seed=seed, whole=data, class_weight=more.get("class_weight")
         )
+        smaller = {**(settings or {}), "ensemble": min(2, len(model.networks))}
+        _score_latest(outcome, data.sample(), lambda rows: train(select(rows), settings=smaller))
     _remember(outcome, is_by_time=data.times is not None)
     return outcome
 
 
-def _score_latest(
-    outcome: Outcome,
-    data: Dataset,
-    recipe: Any,
-    settings: Mapping[str, Any],
-    seed: int,
-    class_weight: Any,
-) -> None:
+def _score_latest(outcome: Outcome, data: Dataset, train: Callable[[Dataset], Model]) -> None:
     """A random split flatters dated rows, since each held-out row has neighbours in training."""
     schema = outcome.model.schema
     dates = [at for at, kind in schema.types.items() if isinstance(kind, Temporal)]
     if not dates or data.rows < _LEAST_DATED:
         return
     X = outcome.model.matrix(data.table, warn=False)
-    at = max(dates, key=lambda at: len(np.unique(np.floor(X[:, at]))))
+    at = max(dates, key=lambda at: np.nanmedian(X[:, at]))  # an event's date, and not a birth's
     if np.nanmax(X[:, at]) - np.nanmin(X[:, at]) < 1:  # times of day
         return
-    data = replace(data, times=np.nan_to_num(X[:, at], nan=-np.inf))
-    split = splits_of(data, min(0.2, _MOST_HELD_OUT / data.rows), 1, seed)[0]
-    settings = {**settings, "ensemble": min(2, len(outcome.model.networks))}
+    data = replace(data, times=np.nan_to_num(X[:, at], nan=-np.inf), groups=None)
+    split = splits_of(data, min(0.2, _MOST_HELD_OUT / data.rows), 1, 0)[0]
     try:
-        earlier = data.take(split.train_rows(data.rows))
-        model = fit(earlier, recipe, settings, seed=seed, whole=data, class_weight=class_weight)
+        model = train(data.take(split.train_rows(data.rows)))
         outcome.latest, outcome.latest_by = score(model, data.take(split.scored)), schema.name(at)
     except ValueError as error:
         warnings.warn(f"the latest rows cannot be scored: {error}", DataWarning, stacklevel=3)
 
 
 def is_useless(model: Model, result: Evaluation) -> bool:
-    """Whether a model is no better than a constant. A quantile is not meant to be near the mean."""
-    return not result.beats_constant and model.networks[0].output != "quantile"
+    """Whether a model is no better than a constant. Rows of one class cannot show that."""
+    if (left := _quantile_loss(model, result)) is not None:
+        return left > 0.98
+    return not (result.beats_constant or result.has_one_class)
+
+
+def _quantile_loss(model: Model, result: Evaluation) -> float | None:
+    """A quantile is not meant to be near the mean, so its pinball loss is set against a constant's."""
+    if model.networks[0].output != "quantile":
+        return None
+    level = model.networks[0].architecture.loss_setting
+    own, constant = (
+        result.weights @ np.maximum(level * errors, (level - 1) * errors).mean(axis=1)
+        for errors in (
+            result.truth - result.values,
+            result.truth - np.quantile(result.truth, level, axis=0),
+        )
+    )
+    return float(own / max(constant, 1e-300))
 
 
 def repeats_note(stored: Mapping[str, Any]) -> str:
@@ -181,10 +194,18 @@ def _remember(outcome: Outcome, is_by_time: bool) -> None:
         "held_out": held_out and held_out.scores,
         "held_out_constant": held_out and held_out.constant,
         "latest": latest and latest.scores,
+        "latest_constant": latest and latest.constant,
+        "fails_on_latest": bool(latest and is_useless(outcome.model, latest)),
+        "quantile_loss": [
+            _quantile_loss(outcome.model, one) for one in (outcome.training, held_out) if one
+        ],
         "is_by_time": is_by_time,
         "is_useless": has_failed,
         "repeated": held_out.training_rows / held_out.rows if held_out else 0.0,
     }
+    if held_out and held_out.has_one_class:
+        message = "the held-out rows are all of one class, so their scores say little"
+        warnings.warn(message, DataWarning, stacklevel=3)
     if has_failed or (latest and is_useless(outcome.model, latest)):
         rows = "latest" if not has_failed else "held-out" if held_out else "training"
         message = f"the model is no better than a constant on the {rows} rows"
@@ -239,10 +260,10 @@ def held_out_rows(model: Model, data: Dataset) -> Dataset | None:
     if not known or known["rows"][-1] >= data.rows:
         return None
     rows = data.take(known["rows"]).load()
-    return rows if _digest(model, rows) == known["digest"] else None
+    return rows if digest(_hashes(model, rows)) == known["digest"] else None
 
 
-def _digest(model: Model, data: Dataset) -> str:
+def _hashes(model: Model, data: Dataset, is_exact: bool = True) -> Any:
     with data.error_context():
-        X = model.matrix(data.table, warn=False)
-        return digest(model.training["sketch"].hash_rows(X, model.target.encode(data.y)))
+        X, y_true = model.matrix(data.table, warn=False), model.target.encode(data.y)
+        return model.training["sketch"].hash_rows(X, y_true, is_exact)

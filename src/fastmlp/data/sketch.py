@@ -1,8 +1,8 @@
 """Recognising a model's training rows in later data, whatever their order or the file's format.
 
 The model keeps a count sketch (Charikar et al. 2002): each row's hash adds 1 or -1 to one of a few
-counters. Two sketches' dot product estimates how many rows they share. Each counter mixes three
-or more rows, so a single row's evidence is smaller than the noise, and cannot confirm that it was there.
+counters. Two sketches' dot product estimates how many rows they share. Each counter mixes three or
+more rows, so a single row's evidence is smaller than the noise and cannot confirm that it was there.
 """
 
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ from fastmlp.data.table import is_sparse
 from fastmlp.memory import in_blocks
 
 Hashes = NDArray[np.uint64]
-_MOST_ROWS = 100_000
+_MOST_ROWS, _MOST_COLUMNS = 100_000, 32
 _MOST_COUNTERS, _ROWS_PER_COUNTER = 2**14, 3
-_MOST_COLUMNS = 32
+_STEPS_PER_SPREAD = (2, 8, 32, 256)
+_FEW_REPEATS = 0.02
 _SIGNIFICANT = 3.5  # standard deviations
 
 
@@ -28,37 +29,60 @@ def _mix(x: Hashes) -> Hashes:
     return x ^ (x >> np.uint64(31))
 
 
-def _terms(values: NDArray[Any], columns: NDArray[Any]) -> Hashes:
-    """What cells add to their rows' hashes. A zero adds nothing, and the last digits do not count."""
-    with np.errstate(over="ignore"):
-        numbers = values.astype(np.float32) + np.float32(0)
+def _terms(values: NDArray[Any], columns: NDArray[Any], steps: Any = None) -> Hashes:
+    """What cells add to their rows' hashes. A zero adds nothing, so sparse rows hash as dense ones."""
+    with np.errstate(all="ignore"):
+        # The offset keeps round numbers away from the edges between steps.
+        rounded = values if steps is None else np.floor(values / steps + 0.38197)
+        numbers = rounded.astype(np.float32) + np.float32(0)
     numbers[numbers != numbers] = np.inf
-    bits = (numbers.view(np.uint32) + np.uint32(32)) >> np.uint32(6)
-    return bits * _mix(columns.astype(np.uint64) + np.uint64(1))
+    return numbers.view(np.uint32) * _mix(columns.astype(np.uint64) + np.uint64(1))
 
 
-def _hash_rows(X: Any, y_true: NDArray[Any], columns: Any) -> Hashes:
+def _hash_rows(X: Any, y_true: NDArray[Any], columns: Any, steps: Any = None) -> Hashes:
     Y = y_true.reshape(len(y_true), -1)
-    totals = _terms(Y, X.shape[1] + np.arange(Y.shape[1])).sum(axis=1)
     columns = np.arange(X.shape[1]) if columns is None else columns
+    own, labels = (None, None) if steps is None else np.split(steps, [len(columns)])
+    totals = _terms(Y, X.shape[1] + np.arange(Y.shape[1]), labels).sum(axis=1)
     if is_sparse(X):
         X = X if len(columns) == X.shape[1] else X[:, columns]
-        sums = np.append(np.uint64(0), _terms(X.data, columns[X.indices]).cumsum())
-        return _mix(totals + np.diff(sums[X.indptr]))
+        terms = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
+        return _mix(totals + np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr]))
 
     def hash_block(rows: slice) -> Hashes:
-        return _terms(X[rows][:, columns], columns).sum(axis=1)
+        return _terms(X[rows].take(columns, axis=1), columns, own).sum(axis=1)
 
     return _mix(totals + in_blocks(len(X), 256 * len(columns), hash_block))
 
 
-def _telling_columns(X: Any, features: NDArray[np.intp]) -> NDArray[np.intp] | None:
-    """Those in which rows differ most often, or None for all the columns of sparse rows."""
+def _repeats(hashes: Hashes) -> float:
+    """The fraction of rows that have a twin, which is how often a new row would have one too."""
+    return 1 - int((np.unique(hashes, return_counts=True)[1] == 1).sum()) / len(hashes)
+
+
+def _choose_hash(X: Any, y_true: NDArray[Any], features: NDArray[np.intp]) -> tuple[Any, Any]:
+    """Few columns and coarse steps that still tell the rows apart. Those survive edits and rounding."""
     if is_sparse(X):
-        return None if len(features) == X.shape[1] else features
-    sample = X[:: 1 + len(X) // 200][:, features]
-    changes = (sample != np.roll(sample, 1, axis=0)).sum(axis=0) - (sample != sample).sum(axis=0)
-    return np.sort(features[np.argsort(-changes, kind="stable")[:_MOST_COLUMNS]])
+        return None if len(features) == X.shape[1] else features, None
+    every = 1 + len(X) // 200
+    sample = X[::every][:, features].astype(np.float64)
+    changes = (np.nan_to_num(np.diff(sample, axis=0)) != 0).sum(axis=0)
+    telling = np.sort(np.argsort(-changes, kind="stable")[:_MOST_COLUMNS])
+    least = _repeats(_hash_rows(X, y_true, features[telling]))
+    if least > _FEW_REPEATS and len(telling) < len(features):
+        return features, None
+    labels = y_true[::every].reshape(len(sample), -1) * 1.0
+    with np.errstate(all="ignore"):
+        spreads = np.nan_to_num(
+            np.ma.masked_invalid(np.c_[sample[:, telling], labels]).std(axis=0).filled(0)
+        )
+    for count in _STEPS_PER_SPREAD:
+        steps = np.where(spreads > 0, spreads / count, 1)
+        if y_true.dtype.kind != "f":
+            steps[len(telling) :] = 1
+        if _repeats(_hash_rows(X, y_true, features[telling], steps)) <= least + _FEW_REPEATS:
+            return features[telling], steps
+    return features[telling], None
 
 
 def _counters(hashes: Hashes, count: int) -> Any:
@@ -71,38 +95,44 @@ class Sketch:
     """A sketch of the distinct training rows.
 
     Attributes:
-        columns: Those that are hashed, if not all are.
-        fraction: Of the training rows, those that were sketched.
-        repeats: The fraction of those that have a twin, which is how often a new row has one too.
+        columns: Those that are hashed, if not all are. `steps` round them and then the labels.
+        fraction: Of the training rows, those that were sketched. `repeats` of those have a twin.
+        total: The sum of the hashes of the whole data, by which even a few rows are recognised.
     """
 
     columns: NDArray[np.intp] | None
+    steps: NDArray[np.float64] | None
     counters: NDArray[np.int32]
     fraction: float
     repeats: float
+    total: int
 
     @classmethod
     def of(cls, X: Any, y_true: NDArray[Any], features: NDArray[np.intp], rows: int) -> Self:
         """From the matrix and the labels of some or all of so many rows."""
         if (every := 1 + len(y_true) // _MOST_ROWS) > 1:
             X, y_true = X[::every], y_true[::every]
-        columns = _telling_columns(X, features)
-        distinct, counts = np.unique(_hash_rows(X, y_true, columns), return_counts=True)
+        columns, steps = _choose_hash(X, y_true, features)
+        distinct = np.unique(hashes := _hash_rows(X, y_true, columns, steps))
         size = min(max(len(distinct) // _ROWS_PER_COUNTER, 1), _MOST_COUNTERS)
-        repeats = 1 - int((counts == 1).sum()) / len(y_true)
-        return cls(columns, _counters(distinct, size).astype(np.int32), len(y_true) / rows, repeats)
+        counters = _counters(distinct, size).astype(np.int32)
+        return cls(
+            columns, steps, counters, len(hashes) / rows, _repeats(hashes), int(hashes.sum())
+        )
 
-    def hash_rows(self, X: Any, y_true: NDArray[Any]) -> Hashes:
+    def hash_rows(self, X: Any, y_true: NDArray[Any], is_exact: bool = False) -> Hashes:
         """A hash of each row and its label."""
-        return _hash_rows(X, y_true, self.columns)
+        return _hash_rows(X, y_true, self.columns, None if is_exact else self.steps)
 
     def training_rows(self, hashes: Hashes) -> int:
         """About how many of these rows were trained on; 0 if chance explains what they share."""
         rows, own, other = len(hashes), self.counters * 1.0, _counters(hashes, len(self.counters))
+        if int(hashes.sum()) == self.total:
+            return rows
         by_chance = rows * self.repeats
         variance = (own @ own) * (other @ other) / len(own) + by_chance * (1 - self.repeats)
-        if (excess := own @ other - by_chance) <= _SIGNIFICANT * np.sqrt(variance):
+        if (excess := own @ other - by_chance) <= _SIGNIFICANT * np.sqrt(
+            variance
+        ) or self.repeats == 1:
             return 0
-        return (
-            min(rows, round(excess / (1 - self.repeats) / self.fraction)) if self.repeats < 1 else 0
-        )
+        return min(rows, round(excess / (1 - self.repeats) / self.fraction))

@@ -34,28 +34,51 @@ def split_rows(
 
     Random splits are stratified, and overlap as little as they can. Groups stay whole. With times,
     each split sets aside the latest rows; or with `is_forward`, each an earlier period than the
-    last, and trains only on what came before it.
+    last, and trains only on what came before it. With both, it scores the late rows of some groups,
+    and trains on the early rows of the others.
     """
     check_range("the held-out fraction", fraction, 0, 1)
     pool = data.sampled_rows
     if (data.groups is None and data.times is None) or not fraction:
         asides = [pool[aside] for _, aside in folds(strata_of(y_true[pool]), fraction, count, seed)]
         return [Split(aside, aside) for aside in asides]
-    groups = np.arange(data.rows) if data.groups is None else data.groups
-    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
-    if data.times is None:
-        chosen = folds(strata_of(y_true[firsts]), fraction, count, seed)
+    groups: Any = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    if (times := data.times) is None:
+        chosen = folds(_strata_of_groups(groups, y_true), fraction, count, seed)
         masks = [[np.isin(groups, aside)] * 2 for _, aside in chosen]
     else:
-        ends = np.full(len(firsts), -np.inf)  # a group is as late as its last row
-        np.maximum.at(ends, groups, data.times)
-        times = ends[groups]
         starts = [np.inf, *(_start_of_latest(times, fraction * (k + 1)) for k in range(count))]
-        steps = range(count) if is_forward else [0] * count
-        masks = [
-            [times >= starts[k + 1], (times >= starts[k + 1]) & (times < starts[k])] for k in steps
-        ]
+        random, masks = np.random.default_rng(seed), []
+        for k in range(count) if is_forward else [0] * count:
+            is_late = times >= starts[k + 1]
+            is_scored = is_late & (times < starts[k])
+            if groups is not None:
+                is_chosen = _choose_groups(groups, is_scored, ~is_late, fraction, random)
+                is_late, is_scored = is_late | is_chosen, is_scored & is_chosen
+            masks.append([is_late, is_scored])
     return [Split(np.flatnonzero(excluded), pool[scored[pool]]) for excluded, scored in masks]
+
+
+def _strata_of_groups(groups: Any, y_true: NDArray[Any]) -> NDArray[np.integer]:
+    """A group counts as its rarest class, or as its first row's target."""
+    if y_true.ndim > 1:
+        return strata_of(y_true[np.unique(groups, return_index=True)[1]])
+    ranks = np.argsort(np.argsort(np.bincount(y_true), kind="stable"))
+    rarest = np.full(groups.max() + 1, len(ranks))
+    np.minimum.at(rarest, groups, ranks[y_true])
+    return rarest
+
+
+def _choose_groups(
+    groups: Any, is_scored: Any, is_early: Any, fraction: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """The rows of as many groups with late rows as cost training about a fraction of its early ones."""
+    candidates = random.permutation(np.unique(groups[is_scored]))
+    costs = np.bincount(groups, is_early)[candidates]
+    order = np.argsort(costs > 0, kind="stable")
+    spent = costs[order].cumsum()
+    is_affordable = (spent - costs[order] < fraction * is_early.sum()) & (spent < is_early.sum())
+    return np.isin(groups, candidates[order][is_affordable])
 
 
 def _start_of_latest(times: NDArray[np.float64], fraction: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.data.categories import BOOLEANS, CategoryIndex
+from fastmlp.data.categories import BOOLEANS, CategoryIndex, as_number
 from fastmlp.data.labels import as_columns
 from fastmlp.data.schema import Numeric
 from fastmlp.data.table import as_column, is_null
@@ -29,12 +29,14 @@ def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
 class Classes:
     """One class a row: output k stands for `labels[k]`, shown as `names[k]`.
 
-    Two classes may also share a single output, which is the probability of the second.
+    Two classes may also share a single output, which is the probability of the second. The
+    `positive` one of two is the second, unless the first is a rare class with a name, such as "fraud".
     """
 
     labels: NDArray[Any]
     names: list[str]
     columns: list[str] = field(default_factory=lambda: ["y"])
+    positive: int = field(default=1, kw_only=True)
 
     @classmethod
     def of(cls, y: NDArray[Any], names: Mapping[str, str] | None = None, column: str = "y") -> Self:
@@ -62,7 +64,13 @@ class Classes:
             raise ValueError(
                 f"cannot name {preview(sorted(unknown))}: the labels are {preview(spelled)}"
             )
-        return cls(labels, [names.get(label, label) for label in spelled], [column])
+        is_named = len(labels) == 2 and all(
+            as_number(s) is None and s.lower() not in _YES_AND_NO for s in spelled
+        )
+        positive = int(not (is_named and np.mean(y == labels[0]) < 1 / 3))
+        return cls(
+            labels, [names.get(label, label) for label in spelled], [column], positive=positive
+        )
 
     def takes(self, outputs: int) -> bool:
         """Whether a network with so many outputs fits."""

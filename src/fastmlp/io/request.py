@@ -1,5 +1,6 @@
 """What the user and the model say about a file's columns, resolved to positions in that file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -135,7 +136,11 @@ def find(columns: Columns, source: Source) -> list[int]:
     """The positions of some columns in a file."""
     if not (wanted := as_list(columns)):
         return []
-    return find_columns(wanted, source.names or list(map(str, range(source.width))))
+    names = source.names or list(map(str, range(source.width)))
+    if all(re.fullmatch(r"-\d+", str(name)) for name in wanted):  # Parquet stores an index last
+        while len(names) > 1 and isinstance(source.types.get(len(names) - 1), Dropped):
+            names = names[:-1]
+    return find_columns(wanted, names)
 
 
 def _fits(column: Column, date_format: str) -> bool:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from fastmlp import workflow
 from fastmlp.data.dataset import Dataset
+from fastmlp.encoding.targets import Classes
 from fastmlp.evaluation import Evaluation
 from fastmlp.metrics import DESCRIPTIONS, score_table, show_score
 from fastmlp.model import Model
@@ -39,6 +40,10 @@ def score_rows(model: Model, data: Dataset) -> Scored:
         )
     elif "sketch" not in model.training:
         account += " The model has no record of its training rows, so these may include them."
+    else:
+        account += (
+            " It recognised no training rows, though it can miss a few, or heavily edited ones."
+        )
     return Scored(data, result, _FLATTERED if result.training_rows else "these rows", account)
 
 
@@ -59,7 +64,10 @@ def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list
         }
         text.insert(0, scored.account)
         if not stored.get("held_out") and not result.training_rows:
-            rows, is_useless = "these rows", workflow.is_useless(model, result)
+            rows, is_useless = (
+                "these rows, if they are new to it",
+                workflow.is_useless(model, result),
+            )
             stored |= {
                 "held_out": result.scores,
                 "held_out_constant": constant,
@@ -91,5 +99,12 @@ def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list
         for score in ("accuracy", *shown)
         if score in main
     ]
+    if title != _HELD_OUT and (held_out := known.get(_HELD_OUT)):
+        score = next(score for score in DESCRIPTIONS if score in held_out)
+        headlines.append(
+            (show_score(score, held_out[score]), f"{DESCRIPTIONS[score][0]}, held out")
+        )
+    if "average_precision" in main and isinstance(target := model.target, Classes):
+        notes.append(f"The positive class is {target.names[target.positive]}.")
     text.insert(0, verdict(stored, model.histories, rows))
     return Section("Quality", text, table=table, notes=notes), headlines

@@ -1,5 +1,6 @@
 """A sweep's curves."""
 
+from functools import partial
 from numbers import Real
 
 from matplotlib.figure import Figure
@@ -8,7 +9,7 @@ from fastmlp.files import PathLike
 from fastmlp.metrics import DESCRIPTIONS, show_score
 from fastmlp.report.charts import plot_sweep
 from fastmlp.report.page import Section, write_page
-from fastmlp.sweeps import ROWS, Sweep, show, title
+from fastmlp.sweeps import Sweep, show, title
 
 
 def sweep_plots(sweep: Sweep) -> dict[str, Figure]:
@@ -20,8 +21,7 @@ def sweep_plots(sweep: Sweep) -> dict[str, Figure]:
             p for p in sweep.points if all(p.settings[other] == best[other] for other in others)
         ]
         if all(isinstance(point.settings[name], Real) for point in line):
-            # As a number of rows, 1 means all of them.
-            line.sort(key=lambda p: (name == ROWS and p.settings[name] == 1, p.settings[name]))
+            line.sort(key=partial(sweep.value, setting=name))
         plots[title(name)] = plot_sweep(
             [show(point.settings[name]) for point in line],
             [point.mean("training") for point in line],
@@ -54,6 +54,14 @@ def write_sweep_page(sweep: Sweep, path: PathLike) -> None:
         f"The winner is {sweep.best.label}. It was chosen by {name}, which {meaning}",
         "A wide gap between the curves is overfitting. Two poor curves together are underfitting.",
     ]
+    if latest := sweep.outcome.latest:
+        own, constant = (
+            show_score(metric, scores[metric]) for scores in (latest.scores, latest.constant)
+        )
+        text.append(
+            f"The splits are random, which can flatter dated rows. Trained on the earlier rows, the "
+            f"winner's {name} on the latest is {own}, where a constant's is {constant}."
+        )
     others = ", with the other settings at the winner's" * (len(sweep.best.settings) > 1)
     plots = [(plot, f"By {setting}{others}.") for setting, plot in sweep_plots(sweep).items()]
     notes, winner = sweep.notes(), list(map(id, sweep.points)).index(id(sweep.best))

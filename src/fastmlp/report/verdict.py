@@ -17,20 +17,26 @@ def _error(scores: Scores) -> float:
     )
 
 
-def _loss_left(scores: Scores, constant: Scores | None) -> float:
-    """The fraction of a constant's loss that remains."""
-    if "r2" in scores:
-        return 1 - scores["r2"]
-    by_rank = 2 * (1 - scores["roc_auc"])
-    if not constant:
-        return by_rank
+def _losses_left(stored: dict[str, Any]) -> tuple[float, float, str]:
+    """The fraction of a constant's loss that remains in training and held out, and that loss's name."""
+    held_out, constant = stored["held_out"], stored.get("held_out_constant")
+    pairs = [
+        (stored.get("training") or held_out, stored.get("training_constant", constant)),
+        (held_out, constant),
+    ]
+    if len(pinball := stored.get("quantile_loss", ())) == 2 and pinball[0] is not None:
+        return pinball[0], pinball[1], "quantile loss"
+    if "r2" in held_out:
+        return 1 - pairs[0][0]["r2"], 1 - held_out["r2"], "squared error"
+    by_rank = [2 * (1 - scores["roc_auc"]) for scores, _ in pairs]
+    by_loss = [scores["log_loss"] / max(own["log_loss"], 1e-12) for scores, own in pairs if own]
     # Class weights and heavy regularisation spoil the log loss of a model that ranks well.
-    by_loss = scores["log_loss"] / max(constant["log_loss"], 1e-12)
-    return (
-        by_loss
-        if by_loss < 0.8
-        else min(by_loss, max(by_rank, _error(scores) / max(_error(constant), 1e-12)))
-    )
+    is_accurate = constant and _error(pairs[0][0]) < 0.2 * _error(constant)
+    if len(by_loss) < 2 or (
+        by_loss[0] > 0.8 and by_rank[0] < 0.5 and (is_accurate or by_loss[0] > 1.02)
+    ):
+        return by_rank[0], by_rank[1], "misranked pairs of rows"
+    return by_loss[0], by_loss[1], "log loss"
 
 
 def _turning_point(histories: list[History]) -> int | None:
@@ -66,24 +72,25 @@ def verdict(stored: dict[str, Any], histories: list[History], unseen: str) -> st
     )
     if latest := stored.get("latest"):
         facts += (
-            f" On the latest rows, that of a model trained only on earlier ones is {show(latest)}."
+            f" On the latest rows, that of a model trained only on earlier ones is {show(latest)}, where "
+            f"a constant's is {show(stored['latest_constant'])}"
         )
-    left = _loss_left(held_out, constant)
-    left_in_training = (
-        _loss_left(training, stored.get("training_constant", constant)) if training else left
-    )
+        facts += ", so it does not predict the future." if stored["fails_on_latest"] else "."
+    if np.isnan(held_out.get("roc_auc", 0)):
+        return f"The scored rows are all of one class, so overfitting cannot be judged. {facts}{curves}"
+    left_in_training, left, loss = _losses_left(stored)
     gap, summary = left - left_in_training, ""
     if stored.get("is_useless"):
         summary = "It is no better than a constant. "
     if gap > 0.1 or (gap > 0.05 and left > 3 * left_in_training) or (turn and left > 0.8):
-        losses = f"It leaves {left_in_training:.0%} of a constant's loss in training, but {left:.0%} there."
+        losses = f"It has {left_in_training:.0%} of a constant's {loss} in training, but {left:.0%} there."
         return (
             f"{summary}It overfits. {facts} {losses if training else ''}{curves} More rows help most; "
             "then try more regularisation, such as dropout or weight decay, or a smaller network."
         )
     if left_in_training > 0.8:
         return (
-            f"{summary}It underfits. {facts} It leaves {left_in_training:.0%} of a constant's loss. "
+            f"{summary}It underfits. {facts} It has {left_in_training:.0%} of a constant's {loss}. "
             "Try more epochs, a larger network or less regularisation; or the columns may not hold "
             "the answer."
         )

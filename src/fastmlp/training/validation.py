@@ -1,6 +1,7 @@
 """Watching rows that a network does not train on: its curves, its best epoch, its confidence."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ def find_metric(name: str, target: Target) -> metrics.Metric | None:
     """The stopping metric of this name. None is the loss."""
     table = metrics.FOR_NUMBERS if isinstance(target, Numbers) else metrics.FOR_CLASSES
     check_choice("metric", name, ("loss", *table))
+    if name == "average_precision":
+        return metrics.Metric(
+            partial(metrics.average_precision, positive=getattr(target, "positive", 1)), 1
+        )
     return table.get(name)
 
 
