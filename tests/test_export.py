@@ -109,3 +109,12 @@ def test_what_thetas_cannot_express_is_named(cli):
     error = cli.error("export", "m", "-o", "t.mat")
     assert all(words in error for words in ("ensemble", "relu", "softmax", "categories"))
     assert ".onnx, .mat" in cli.error("export", "m", "-o", "t.pkl")
+
+
+def test_one_hot_classes_in_onnx(tmp_path):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    model = fastmlp.Classifier(epochs=3, ensemble=1).fit(X, np.eye(3, dtype=int)[X.argmax(axis=1)])
+    fastmlp.export(model, tmp_path / "m.onnx")
+    labels, probabilities = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": X})
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
+    assert (labels == model.predict(X)).all()

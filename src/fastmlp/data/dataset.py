@@ -24,6 +24,11 @@ _LARGE_ROWS, _LARGE_CELLS = 500_000, 15_000_000  # of a table in memory, which e
 _PER_ROW = ("lines", "y", "weights", "groups", "times", "ids", "_slots")
 
 
+def row_numbers(start: int, stop: int) -> NDArray[Any]:
+    """Consecutive numbers, in half the memory where they fit."""
+    return np.arange(start, stop, dtype=np.int32 if stop < 2**31 else np.int64)
+
+
 @dataclass(eq=False, repr=False)
 class Dataset:
     """Rows of features with their labels. A large one is read again, in blocks, whenever it is needed.
@@ -46,7 +51,7 @@ class Dataset:
 
     source: Table | Callable[[], Iterable[Table]]
     schema: Schema
-    lines: NDArray[np.int64]
+    lines: NDArray[Any]
     y: Any = None
     targets: list[str] = field(default_factory=list)
     task: str | None = None
@@ -59,7 +64,7 @@ class Dataset:
     path: Path | None = None
     files: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    index: NDArray[np.int64] | None = None
+    index: NDArray[Any] | None = None
     _sample: Table | None = None
     _slots: Any = None  # each row's place in the sample, or -1
 
@@ -71,7 +76,7 @@ class Dataset:
             raise ValueError(f"X has {table.rows:,} rows, and y has {len(Y):,}")
         picture = ImageShape(*X.shape[1:]) if getattr(X, "ndim", 2) == 3 else None
         schema, y = infer_schema(table, categorical), Y[:, 0] if Y.shape[1] == 1 else Y
-        return cls(table, schema, np.arange(table.rows), y, targets, task, picture=picture)
+        return cls(table, schema, row_numbers(0, table.rows), y, targets, task, picture=picture)
 
     def __repr__(self) -> str:
         return f"<Dataset of {self.rows:,} rows and {self.schema.width:,} columns>"
@@ -114,7 +119,7 @@ class Dataset:
 
     def take(self, rows: Any) -> Self:
         """Some of the rows. Their features are not read or copied until they are needed."""
-        index = np.arange(self.rows)[rows] if self.index is None else self.index[rows]
+        index = (row_numbers(0, self.rows) if self.index is None else self.index)[rows]
         taken = replace(self, index=index, **self._per_row(rows))
         if taken.is_large and (np.diff(index) <= 0).any():  # blocks come only in the file's order
             distinct, places = np.unique(index, return_inverse=True)

@@ -86,7 +86,10 @@ def parse_labels(
                 numbers.append((kind if isinstance(kind, Numeric) else Numeric()).parse(cells))
         Y = np.column_stack(numbers)
         is_missing: Any = np.isnan(Y).any(axis=1)
-        if (task or _infer_task(Y[~is_missing], columns[0].name, are_codes)) == "regress":
+        if (
+            task
+            or _infer_task(Y[~is_missing] if is_missing.any() else Y, columns[0].name, are_codes)
+        ) == "regress":
             return Labels(Y, is_missing, "regress", [])
     notes: list[str] = []
     classes, missing = zip(*(_as_classes(column, known, notes) for column in columns), strict=True)
@@ -132,8 +135,8 @@ def _as_classes(column: LabelColumn, known: Any, notes: list[str]) -> tuple[Any,
     if not isinstance(cells, Text) and cells.dtype.kind in "bui":
         return cells, np.zeros(len(cells), bool)
     is_text = known is not None and known.dtype.kind in "OU"
-    if not is_text and (numbers := _as_whole_numbers(column)) is not None:
-        return np.nan_to_num(numbers).astype(np.int64), np.isnan(numbers)
+    if not is_text and (numbers := _as_whole_numbers(column)):
+        return numbers
     text = Text.of(cells)
     keys = [normalize(value) for value in text.values]
     markers = {""} if column.is_typed else _NEVER_CLASSES
@@ -157,7 +160,7 @@ def _as_classes(column: LabelColumn, known: Any, notes: list[str]) -> tuple[Any,
     return np.array(labels, object)[text.codes], is_missing
 
 
-def _as_whole_numbers(column: LabelColumn) -> NDArray[np.float64] | None:
+def _as_whole_numbers(column: LabelColumn) -> tuple[Any, NDArray[np.bool_]] | None:
     cells = column.cells
     if isinstance(column.kind, Numeric) and (
         not isinstance(cells, Text)
@@ -165,9 +168,9 @@ def _as_whole_numbers(column: LabelColumn) -> NDArray[np.float64] | None:
     ):
         with contextlib.suppress(CellError):
             numbers = column.kind.parse(cells)
-            whole = np.nan_to_num(numbers)
+            whole = np.where(is_missing := np.isnan(numbers), 0, numbers)
             if (whole == np.rint(whole)).all() and abs(whole).max() < 2**53:
-                return numbers
+                return whole.astype(np.int64), is_missing
     return None
 
 

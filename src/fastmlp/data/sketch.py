@@ -17,7 +17,7 @@ from fastmlp.memory import in_blocks
 Hashes = NDArray[np.uint64]
 _MOST_ROWS, _MOST_COLUMNS = 100_000, 32
 _MOST_COUNTERS, _ROWS_PER_COUNTER = 2**14, 3
-_STEPS_PER_SPREAD = (2, 8, 32, 256)
+_STEPS_PER_SPREAD = (2, 16, 128)
 _FEW_REPEATS = 0.02
 _SIGNIFICANT = 3.5  # standard deviations
 
@@ -60,29 +60,31 @@ def _repeats(hashes: Hashes) -> float:
     return 1 - int((np.unique(hashes, return_counts=True)[1] == 1).sum()) / len(hashes)
 
 
-def _choose_hash(X: Any, y_true: NDArray[Any], features: NDArray[np.intp]) -> tuple[Any, Any]:
-    """Few columns and coarse steps that still tell the rows apart. Those survive edits and rounding."""
-    if is_sparse(X):
-        return None if len(features) == X.shape[1] else features, None
-    every = 1 + len(X) // 200
-    sample = X[::every][:, features].astype(np.float64)
-    changes = (np.nan_to_num(np.diff(sample, axis=0)) != 0).sum(axis=0)
-    telling = np.sort(np.argsort(-changes, kind="stable")[:_MOST_COLUMNS])
-    least = _repeats(_hash_rows(X, y_true, features[telling]))
-    if least > _FEW_REPEATS and len(telling) < len(features):
-        return features, None
-    labels = y_true[::every].reshape(len(sample), -1) * 1.0
-    with np.errstate(all="ignore"):
-        spreads = np.nan_to_num(
-            np.ma.masked_invalid(np.c_[sample[:, telling], labels]).std(axis=0).filled(0)
+def _choose_hash(
+    X: Any, y_true: NDArray[Any], features: NDArray[np.intp]
+) -> tuple[Any, Any, Hashes]:
+    """Few columns and coarse steps that still tell the rows apart, and so survive edits and rounding."""
+    candidates: list[tuple[Any, Any]] = [(None if len(features) == X.shape[1] else features, None)]
+    if not is_sparse(X):
+        every = 1 + len(X) // 200
+        sample = np.nan_to_num(X[::every][:, features].astype(np.float64), posinf=0, neginf=0)
+        changes = (np.diff(sample, axis=0) != 0).sum(axis=0)
+        telling = np.sort(np.argsort(-changes, kind="stable")[:_MOST_COLUMNS])
+        labels = y_true[::every].reshape(len(sample), -1) * (y_true.dtype.kind == "f")
+        spreads = (
+            np.ptp(np.quantile(np.c_[sample[:, telling], labels], [0.15, 0.85], axis=0), axis=0) / 2
         )
-    for count in _STEPS_PER_SPREAD:
-        steps = np.where(spreads > 0, spreads / count, 1)
-        if y_true.dtype.kind != "f":
-            steps[len(telling) :] = 1
-        if _repeats(_hash_rows(X, y_true, features[telling], steps)) <= least + _FEW_REPEATS:
-            return features[telling], steps
-    return features[telling], None
+        candidates[:0] = [
+            (features[telling], np.where(spreads > 0, spreads / count, 1))
+            for count in _STEPS_PER_SPREAD
+        ]
+    tried = []
+    for columns, steps in candidates:
+        hashes = _hash_rows(X, y_true, columns, steps)
+        tried.append((_repeats(hashes), (columns, steps, hashes)))
+        if tried[-1][0] <= _FEW_REPEATS:
+            break
+    return next(choice for repeats, choice in tried if repeats <= tried[-1][0] + _FEW_REPEATS)
 
 
 def _counters(hashes: Hashes, count: int) -> Any:
@@ -112,8 +114,9 @@ class Sketch:
         """From the matrix and the labels of some or all of so many rows."""
         if (every := 1 + len(y_true) // _MOST_ROWS) > 1:
             X, y_true = X[::every], y_true[::every]
-        columns, steps = _choose_hash(X, y_true, features)
-        distinct = np.unique(hashes := _hash_rows(X, y_true, columns, steps))
+        columns, steps, hashes = _choose_hash(X, y_true, features)
+        distinct = np.sort(hashes)
+        distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
         size = min(max(len(distinct) // _ROWS_PER_COUNTER, 1), _MOST_COUNTERS)
         counters = _counters(distinct, size).astype(np.int32)
         return cls(

@@ -188,11 +188,13 @@ class Reader:
         for _ in range(skip):
             start = content.find(b"\n", start) + 1
         data = np.frombuffer(content, np.uint8)
-        for top in range(max(start - 1, 0), len(data), 2**17):
-            part = data[top : top + 2**17 + 2]
-            zeros = (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)
-            zeros &= (part[:-2] == separator) | (part[:-2] <= ord('"'))  # or a space or a line end
-            found += int(np.count_nonzero(zeros))
+        for top in range(max(start - 1, 0), len(data), 2**18):
+            part = data[top : top + 2**18 + 2]
+            zeros = part[:-2] <= ord('"')  # a quote, a space or a line end
+            zeros |= part[:-2] == separator
+            zeros &= part[1:-1] == ord("0")
+            zeros &= part[2:] - ord("0") < 10
+            found += int(np.count_nonzero(zeros)) if zeros.any() else 0
         found += start == 0 and re.match(rb"0\d", content[:2]) is not None
         form = rf'(^|[\x00-"\x{separator:02x}])0[0-9]'
         return found > 0 and found > sum(int(cells.str.count_matches(form).sum()) for cells in text)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastmlp.data.categories import as_number
+from fastmlp.data.dataset import row_numbers
 from fastmlp.data.inference import Profile, infer_types, profile_columns, with_decimal
 from fastmlp.data.labels import LabelColumn
 from fastmlp.data.numbers import usual_decimal_mark
@@ -86,7 +87,7 @@ class Scan:
     ) -> Iterator[tuple[Table, Any]]:
         top = 0
         for table, lines, reasons in self.source.read(self._verbatim, in_blocks):
-            lines = np.arange(top + 1, top + 1 + table.rows) if lines is None else lines
+            lines = row_numbers(top + 1, top + 1 + table.rows) if lines is None else lines
             top += table.rows
             for reason, found in (reasons or {}).items():
                 skipped[reason] += found

@@ -74,7 +74,7 @@ class Store:
         return Examples(self._net, X, **targets, weights=weights, scaling=self._encoder.scaling)
 
     def _fetch(self, rows: NDArray[np.int64]) -> Block:
-        rows = rows if self._index is None else self._index[rows]
+        rows = rows if self._index is None else self._index[rows].astype(np.int64)
         if self._in_place:
             return self._in_place, rows
         X = self._X[rows] if self._is_encoded else self._encoder.transform(self._X[rows])
