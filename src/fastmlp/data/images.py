@@ -80,4 +80,6 @@ def has_pixel_values(X: Any) -> bool:
         return False
     sample = X[:: 1 + len(X) // 200]
     levels, tops = np.unique(sample[:: 1 + sample.size // 50_000]), sample.max(axis=0)
-    return bool(16 <= len(levels) <= 256 and levels[0] >= 0 and np.median(tops) >= 0.9 * tops.max())
+    return bool(
+        16 <= len(levels) <= 256 and levels[0] >= 0 and np.median(tops[tops > 0]) >= tops.max() / 2
+    )
