@@ -11,6 +11,7 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmlp
+from fastmlp.exports.modelfile import _checksum
 from helpers import ROOT, passengers
 
 MODELS, RELEASED = ROOT / "tests/models", ROOT / "tests/released"
@@ -28,7 +29,10 @@ def rewrite(path, change):
         document = json.loads(file.metadata()["fastmlp"])
     tensors = {name: array.copy() for name, array in safetensors.numpy.load_file(path).items()}
     change(document, tensors)
-    safetensors.numpy.save_file(tensors, path, {"fastmlp": json.dumps(document)})
+    text = json.dumps(document)
+    safetensors.numpy.save_file(
+        tensors, path, {"fastmlp": text, "xxh3_64": _checksum(text, tensors)}
+    )
 
 
 def test_round_trip(saved):

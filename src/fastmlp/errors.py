@@ -70,12 +70,10 @@ def error_context(path: object, lines: Any = None, unit: str = "line") -> Iterat
     """Make any fault in a file's content a ValueError that names the file, and a cell's line in it."""
     try:
         yield
-    except Exception as error:
-        polars = sys.modules.get("polars")
-        is_content = isinstance(
-            error, ValueError | (polars.exceptions.PolarsError if polars else ValueError)
-        )
-        if not is_content and not (isinstance(error, OSError) and not error.errno):
+    except BaseException as error:
+        polars = getattr(sys.modules.get("polars"), "exceptions", None)
+        kinds = (ValueError, polars.PolarsError, polars.PanicException) if polars else ValueError
+        if not isinstance(error, kinds) and not (isinstance(error, OSError) and not error.errno):
             raise
         message = str(error).split("\n\n")[0]
         if isinstance(error, CellError) and lines is not None:

@@ -134,7 +134,7 @@ class Sketch:
             return rows
         by_chance = rows * self.repeats
         variance = (own @ own) * (other @ other) / len(own) + by_chance * (1 - self.repeats)
-        if (excess := own @ other - by_chance) <= _SIGNIFICANT * np.sqrt(
+        if (excess := min(own @ other, rows) - by_chance) <= _SIGNIFICANT * np.sqrt(
             variance
         ) or self.repeats == 1:
             return 0

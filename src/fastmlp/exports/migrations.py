@@ -5,6 +5,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from fastmlp.data.images import ImageShape
 from fastmlp.data.numbers import usual_decimal_mark
 from fastmlp.data.schema import Categorical, ColumnType, Dropped, FileLayout, Schema, Temporal
@@ -41,7 +43,14 @@ def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
     unused = set(range(schema.width)) - set(used) if len(used) < schema.width else ()
     reasons = {at: encoder.left_out.get(str(schema.name(at)), "not used") for at in unused}
     schema.types |= {at: Dropped(reason) for at, reason in reasons.items()}
-    return Model(schema, new, training=training, **rest)
+    model = Model(schema, new, training=training, **rest)
+    # There is no checksum, so look for the damage that would otherwise show only later.
+    arrays = [net.parameters for net in model.networks]
+    if not arrays or not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError("its weights are not finite")
+    if len(model.histories) not in (0, len(arrays)):
+        raise ValueError("its histories do not fit its networks")
+    return model
 
 
 def _number_from_1(has_gaps: bool, **fields: Any) -> tuple[NumberEncoder, None]:

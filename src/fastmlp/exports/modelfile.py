@@ -84,6 +84,8 @@ def read_document(path: Path, kind: str) -> Any:
         raise ValueError(f"{path} is a damaged fastmlp {kind}: its checksum does not match")
     try:
         document = json.loads(text)
+        if document["version"] == VERSION and not checksum:
+            raise LookupError("no checksum")
         if document["version"] <= VERSION and kind in document:
             return _unpack(
                 document[kind], tensors, _CLASSES | BUILDERS.get(document["version"], {})

@@ -62,7 +62,7 @@ def read_npz(path: Path, options: Options) -> Source:
             size = sum(entry.file_size for entry in archive.zip.infolist())
             memory.check_fits(f"Reading {path}", 2 * size)
             arrays = {name: a for name, a in archive.items() if isinstance(a, np.ndarray)}
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"it is damaged or cut short ({error})") from None
     return _from_named(arrays, options, "C")
 
