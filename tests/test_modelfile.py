@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -129,3 +130,12 @@ def test_a_released_checkpoint_and_trials_file_resume(cli):
         data, {"lam": [0.0, 1.0]}, "classic", {"epochs": 5}, journal="trials", progress=said.append
     )
     assert said[0] == "1 of 2 trials done"
+
+
+def test_version_1_still_knows_its_training_file(cli):
+    arguments = RELEASED / "1-plain.safetensors", RELEASED / "plain.csv"
+    assert cli.json("evaluate", *arguments)["training_rows"] == 32
+    cli("report", *arguments, "-o", "r.html")
+    assert "8 rows of plain.csv that training held out" in Path("r.html").read_text(
+        encoding="utf-8"
+    )

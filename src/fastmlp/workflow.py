@@ -12,6 +12,8 @@ from fastmlp.data.dataset import Dataset
 from fastmlp.data.sampling import class_codes
 from fastmlp.data.schema import Temporal
 from fastmlp.data.splits import Split, split_rows
+from fastmlp.data.table import is_sparse
+from fastmlp.data.text import to_str
 from fastmlp.errors import DataWarning, PoorFitWarning
 from fastmlp.evaluation import Evaluation, evaluate_matrix
 from fastmlp.model import Model
@@ -233,6 +235,8 @@ def score_unknown_rows(model: Model, data: Dataset) -> Evaluation:
     result = score(model, data, warn=True, hashes=hashes)
     if sketch := model.training.get("sketch"):
         result.training_rows = sketch.training_rows(np.concatenate(hashes))
+    elif split := _split_of_version_1(model, data):
+        result.training_rows = data.rows - len(split.excluded)
     return result
 
 
@@ -256,11 +260,24 @@ def how_many(result: Evaluation) -> str:
 
 def held_out_rows(model: Model, data: Dataset) -> Dataset | None:
     """The very rows that training held out, if they stand in this data where they stood then."""
+    if split := _split_of_version_1(model, data):
+        return data.take(split.scored) if len(split.scored) else None
     known = model.training.get("held_out")
     if not known or known["rows"][-1] >= data.rows:
         return None
     rows = data.take(known["rows"]).load()
     return rows if digest(_hashes(model, rows)) == known["digest"] else None
+
+
+def _split_of_version_1(model: Model, data: Dataset) -> Split | None:
+    """A model of format version 1 has no sketch, but knows its unchanged file by some of its cells."""
+    if not (known := model.training.get("split")) or data.is_large:
+        return None
+    rows = data.take(np.arange(0, data.rows, 1 + data.rows // 1000))
+    X = rows.table.data
+    cells = (X.data if is_sparse(X) else np.asarray(X[:, X.shape[1] // 2]))[:1000].tolist()
+    found = digest([to_str(value) for value in (data.rows, *rows.y.ravel().tolist(), *cells)])
+    return hold_out(data, known["holdout"], known["seed"]) if found == known["data"] else None
 
 
 def _hashes(model: Model, data: Dataset, is_exact: bool = True) -> Any:

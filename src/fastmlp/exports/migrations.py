@@ -21,7 +21,6 @@ _EXCEL_DAY_0 = -25_568  # 1899-12-31
 def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
     """Version 1 had no schema: the encoder knew the columns, and `training` the file's layout."""
     source, types = training.pop("source", {}), dict[int, ColumnType]()
-    training.pop("split", None)  # a fingerprint of the file as version 1 read it
     layout = FileLayout(
         source.get("has_header", True),
         source.get("separator"),

@@ -39,7 +39,7 @@ def score_rows(model: Model, data: Dataset) -> Scored:
             "score, which flatters it."
         )
     elif "sketch" not in model.training:
-        account += " The model has no record of its training rows, so these may include them."
+        account += " The model has no sketch of its training rows, so these may include them."
     else:
         account += (
             " It recognised no training rows, though it can miss a few, or heavily edited ones."
