@@ -190,6 +190,7 @@ def _remember(outcome: Outcome, is_by_time: bool) -> None:
     """Keep the scores in the model, and warn if they are no better than a constant's."""
     held_out, latest = outcome.held_out, outcome.latest
     has_failed = is_useless(outcome.model, held_out or outcome.training)
+    fails_on_latest = bool(latest and is_useless(outcome.model, latest))
     outcome.model.training["scores"] = {
         "training": outcome.training.scores,
         "training_constant": outcome.training.constant,
@@ -197,7 +198,7 @@ def _remember(outcome: Outcome, is_by_time: bool) -> None:
         "held_out_constant": held_out and held_out.constant,
         "latest": latest and latest.scores,
         "latest_constant": latest and latest.constant,
-        "fails_on_latest": bool(latest and is_useless(outcome.model, latest)),
+        "fails_on_latest": fails_on_latest,
         "quantile_loss": [
             _quantile_loss(outcome.model, one) for one in (outcome.training, held_out) if one
         ],
@@ -208,7 +209,7 @@ def _remember(outcome: Outcome, is_by_time: bool) -> None:
     if held_out and held_out.has_one_class:
         message = "the held-out rows are all of one class, so their scores say little"
         warnings.warn(message, DataWarning, stacklevel=3)
-    if has_failed or (latest and is_useless(outcome.model, latest)):
+    if has_failed or fails_on_latest:
         rows = "latest" if not has_failed else "held-out" if held_out else "training"
         message = f"the model is no better than a constant on the {rows} rows"
         warnings.warn(message, PoorFitWarning, stacklevel=3)

@@ -171,7 +171,7 @@ def _categories(profile: Profile, is_forced: bool) -> Categorical | Dropped:
 
 def infer_schema(table: Table, categorical: Iterable[str | int] = ()) -> Schema:
     """The schema of an array or a frame in memory."""
-    categorical = [categorical] if isinstance(categorical, str | int) else list(categorical)
+    categorical = as_list(categorical)
     names = (table.names or list(map(str, range(table.width)))) if categorical else []
     given = {at: Categorical() for at in find_columns(categorical, names)}
     profiles: dict[int, Profile] = {}
@@ -186,6 +186,11 @@ def with_decimal(types: Mapping[int, ColumnType], mark: str | None) -> dict[int,
         at: replace(kind, decimal=kind.decimal or mark) if isinstance(kind, Numeric) else kind
         for at, kind in types.items()
     }
+
+
+def as_list(columns: str | int | Iterable[str | int] | None) -> list[str | int]:
+    """None, one column or several, as a list."""
+    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
 
 
 def find_columns(wanted: Iterable[str | int], names: Sequence[str]) -> list[int]:

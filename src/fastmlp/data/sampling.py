@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.data.text import factorize
+from fastmlp.data.text import factorize_array
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 6_000_000
 
 
 def class_codes(y: NDArray[Any]) -> NDArray[np.integer]:
     """A number for each row's class, or for the first of its labels."""
-    y = y if y.ndim == 1 else y[:, 0]
-    return factorize(y.tolist())[1] if y.dtype == object else np.unique(y).searchsorted(y)
+    return factorize_array(y if y.ndim == 1 else y[:, 0])[1]
 
 
 def sample_rows(rows: int, width: int, classes: Any, seed: int) -> NDArray[np.int64]:

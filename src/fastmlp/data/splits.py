@@ -1,4 +1,4 @@
-"""Setting rows aside: at random, by whole groups, or by time. Every split in fastmlp is made here."""
+"""Setting rows aside: at random, by whole groups, or by time."""
 
 from typing import Any, NamedTuple
 
@@ -47,9 +47,10 @@ def split_rows(
         chosen = folds(_strata_of_groups(groups, y_true), fraction, count, seed)
         masks = [[np.isin(groups, aside)] * 2 for _, aside in chosen]
     else:
-        starts = [np.inf, *(_start_of_latest(times, fraction * (k + 1)) for k in range(count))]
+        periods = range(count if is_forward else 1)
+        starts = [np.inf, *(_start_of_latest(times, fraction * (k + 1)) for k in periods)]
         random, masks = np.random.default_rng(seed), []
-        for k in range(count) if is_forward else [0] * count:
+        for k in periods if is_forward else [0] * count:
             is_late = times >= starts[k + 1]
             is_scored = is_late & (times < starts[k])
             if groups is not None:

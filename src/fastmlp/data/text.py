@@ -103,6 +103,14 @@ def group_codes(column: Column) -> NDArray[np.intp]:
     return codes
 
 
+def factorize_array(values: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    """Like `factorize`, but sorted unless the array holds objects, which may have no order."""
+    if values.dtype == object:
+        return factorize(values.tolist())
+    distinct = np.unique(values)
+    return distinct.tolist(), distinct.searchsorted(values)
+
+
 def factorize(values: list[Any]) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct values in order of appearance, and each value's position among them."""
     index = dict.fromkeys(values, 0)

@@ -11,18 +11,11 @@ from fastmlp.data.categories import BOOLEANS, CategoryIndex, as_number
 from fastmlp.data.labels import as_columns
 from fastmlp.data.schema import Numeric
 from fastmlp.data.table import as_column, is_null
-from fastmlp.data.text import Text, factorize, normalize, to_str
+from fastmlp.data.text import Text, factorize_array, normalize, to_str
 from fastmlp.errors import CellError, in_column, preview
 
 MOST_CLASSES = 10_000
 _YES_AND_NO = {**BOOLEANS, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
-
-
-def _distinct(labels: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
-    if labels.dtype == object:
-        return factorize(labels.tolist())
-    values = np.unique(labels)
-    return values.tolist(), values.searchsorted(labels)
 
 
 @dataclass
@@ -41,7 +34,7 @@ class Classes:
     @classmethod
     def of(cls, y: NDArray[Any], names: Mapping[str, str] | None = None, column: str = "y") -> Self:
         """The classes that occur in y. `names` maps the spelling of some labels to display names."""
-        (values, codes), names = _distinct(y), names or {}
+        (values, codes), names = factorize_array(y), names or {}
         if any(is_missing := list(map(is_null, values))):
             raise CellError(
                 "the label is missing (NaN)", int(np.array(is_missing)[codes].argmax()), column
@@ -81,7 +74,7 @@ class Classes:
         Y = as_columns(y)[0]
         if Y.shape[1] != 1:
             raise ValueError(f"the model predicts one label a row, and y has {Y.shape[1]} columns")
-        values, codes = _distinct(Y[:, 0])
+        values, codes = factorize_array(Y[:, 0])
         labels, values = list(map(to_str, self.labels.tolist())), list(map(to_str, values))
         by_label, by_name = CategoryIndex(labels), CategoryIndex(self.names)
         found = [by_name.find(v) if (k := by_label.find(v)) is None else k for v in values]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 
 from fastmlp.data.dataset import Dataset
+from fastmlp.data.table import is_null
 from fastmlp.data.text import factorize, to_str
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.files import PathLike, atomic_write, check_outputs
@@ -56,7 +57,7 @@ def _spelled(values: Any) -> Any:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         return values
     distinct, codes = factorize(np.asarray(values).tolist())
-    spelled = [None if value is None or value != value else to_str(value) for value in distinct]
+    spelled = [None if is_null(value) else to_str(value) for value in distinct]
     return pl.Series(spelled, dtype=pl.String).gather(codes)
 
 

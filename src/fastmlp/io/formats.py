@@ -12,6 +12,7 @@ from pathlib import Path
 from fastmlp.io import arrays
 from fastmlp.io.source import Options, Source, read_bytes
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 _FOREIGN = (".zip", ".bz2", ".xz", ".pkl", ".feather", ".json", ".jsonl", ".html", ".safetensors")
 _TABLES = ("", ".csv", ".tsv", ".txt", ".gz", ".data", ".dat", ".arff")
 _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
@@ -37,9 +38,7 @@ def _spooled(path: Path) -> Path:
 
 def _find_reader(path: Path) -> tuple[str, str]:
     if path.is_dir():
-        is_parquet = any(
-            file.suffix.lower() in (".parquet", ".parq", ".pq") for file in path.rglob("*")
-        )
+        is_parquet = any(file.suffix.lower() in PARQUET_SUFFIXES for file in path.rglob("*"))
         return ("parquet", "read_parquet") if is_parquet else ("images", "read_images")
     head, suffix = read_bytes(path, 4096), path.suffix.lower()
     if suffix in _FOREIGN:

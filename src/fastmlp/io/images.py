@@ -57,9 +57,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise FileError(f"{path} is not a readable image, or is cut short") from None
 
 
-def open_grey(
-    path: Path, at_least: int | None = None, white: float | None = None
-) -> tuple[Image.Image, tuple[int, int]]:
+def open_grey(path: Path, at_least: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
     """An image as `as_grey` gives it, and its full width and height.
 
     A JPEG is decoded at a smaller size, which is quicker, while its sides stay `at_least` so long.
@@ -68,19 +66,16 @@ def open_grey(
         longest = max(image.size)
         shortest = min(image.size)
         image.draft("L", (at_least, at_least) if at_least else None)
-        grey = as_grey(image, white)
+        grey = as_grey(image)
     return grey, (longest, shortest) if grey.width > grey.height else (shortest, longest)
 
 
-def as_grey(image: Image.Image, white: float | None = None) -> Image.Image:
-    """Any image as 8-bit grey, the right way up, and on a background if it is transparent.
-
-    `white` is the top of the scale for 16-bit and floating-point images.
-    """
+def as_grey(image: Image.Image) -> Image.Image:
+    """Any image as 8-bit grey, the right way up, and on a background if it is transparent."""
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image, np.float32)
-        white = white or next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
+        white = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
         return Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
     if not image.has_transparency_data:
         return image.convert("L")

@@ -10,6 +10,7 @@ import polars as pl
 from fastmlp import memory
 from fastmlp.data.schema import ColumnType, Dropped
 from fastmlp.data.table import PolarsTable, local_time
+from fastmlp.io.formats import PARQUET_SUFFIXES
 from fastmlp.io.source import Block, Options, Source
 
 # These keep replaced and deleted rows in the folder, and only their logs say which rows count.
@@ -22,7 +23,7 @@ def parquet_files(folder: Path) -> list[Path]:
     for directory, folders, names in os.walk(folder, followlinks=True):
         folders[:] = [name for name in folders if not name.startswith((".", "_")) or "=" in name]
         found += [Path(directory, name) for name in names if not name.startswith((".", "_"))]
-    return sorted(path for path in found if path.suffix.lower() in (".parquet", ".parq", ".pq"))
+    return sorted(path for path in found if path.suffix.lower() in PARQUET_SUFFIXES)
 
 
 def read_parquet(path: Path, options: Options) -> Source:

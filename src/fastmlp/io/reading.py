@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape
+from fastmlp.data.inference import as_list
 from fastmlp.data.labels import LabelColumn, guess_label_column, parse_labels
 from fastmlp.data.schema import Dropped, Numeric, Temporal
 from fastmlp.data.table import Table, is_sparse
@@ -18,7 +19,7 @@ from fastmlp.data.text import group_codes
 from fastmlp.errors import CellError, check_choice, error_context, in_column, preview
 from fastmlp.files import PathLike
 from fastmlp.io.formats import open_source
-from fastmlp.io.request import WEIGHTS, Columns, Request, as_list, find
+from fastmlp.io.request import WEIGHTS, Columns, Request, find
 from fastmlp.io.scanning import Scan
 from fastmlp.io.source import Options, Source
 

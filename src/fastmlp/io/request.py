@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fastmlp.data.dates import parse_dates
-from fastmlp.data.inference import find_columns
+from fastmlp.data.inference import as_list, find_columns
 from fastmlp.data.labels import guess_label_column
 from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Temporal
 from fastmlp.data.text import Column, Text, normalize
@@ -125,11 +125,6 @@ class Request:
         return {
             at: replace(t, decimal=None) if isinstance(t, Numeric) else t for at, t in types.items()
         }
-
-
-def as_list(columns: Columns) -> list[str | int]:
-    """None, one column or several, as a list."""
-    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
 
 
 def find(columns: Columns, source: Source) -> list[int]:
