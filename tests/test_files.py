@@ -175,6 +175,24 @@ def test_files_as_people_save_them(cli, how):
 
 
 @pytest.mark.parametrize(
+    ("town", "encoding"), [("Москва", "cp1251"), ("東京", "shift_jis"), ("北京", "gb18030")]
+)
+def test_other_encodings_are_refused_until_named(tmp_path, town, encoding):
+    path = tmp_path / "towns.csv"
+    path.write_bytes(("x,label\n" + f"1,{town}\n2,Bonn\n" * 5).encode(encoding))
+    with pytest.raises(ValueError, match="give --encoding"):
+        fastmlp.read_data(path)
+    assert set(fastmlp.read_data(path, encoding=encoding).y) == {town, "Bonn"}
+
+
+def test_joined_files_of_two_encodings_are_refused(tmp_path):
+    path = tmp_path / "towns.csv"
+    path.write_bytes("x,label\n1,Köln\n".encode() + "2,Köln\n3,Bonn\n".encode("cp1252"))
+    with pytest.raises(ValueError, match="not all text in UTF-8"):
+        fastmlp.read_data(path)
+
+
+@pytest.mark.parametrize(
     ("text", "options", "message"),
     [
         (CLEAN, "", "candidates are 'day', 'town', 'price', 'count', 'sold'"),

@@ -1,12 +1,15 @@
 """A text file as chunks of whole rows, whatever its encoding and line ends."""
 
 import io
+import re
 from collections.abc import Generator
 from pathlib import Path
 
 from fastmlp.io.source import open_bytes, read_bytes
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+# Any bytes pass for Windows-1252, but Western text has no run of accents, and no UTF-8 in it.
+_NOT_WESTERN = re.compile(rb"(?!(.)\1)[\x80-\xff]{4}|[\xc3-\xc5][\x80-\xbf]|\xe2\x80")
 _LEAST_LAST = 2**12  # characters, so that a footer comes with some of the rows above it
 _LONGEST_LINE = 2**27
 
@@ -15,8 +18,8 @@ def _detect_encoding(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)
-    if not found["encoding"]:
-        raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252; give --encoding")
+    if not found["encoding"] or ("1252" in found["encoding"] and _NOT_WESTERN.search(content)):
+        raise ValueError("it is not all text in UTF-8, UTF-16 or Windows-1252; give --encoding")
     return found["encoding"]
 
 
