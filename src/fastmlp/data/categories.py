@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from fastmlp.data.text import MISSING, normalize
+from fastmlp.data.text import MISSING, TRUTH_VALUES, normalize
 
 _RARE = 0.2  # of the commonest spelling's count
-BOOLEANS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+BOOLEANS = {**TRUTH_VALUES, "yes": 1.0, "no": 0.0}
 
 
 def merge_spellings(counts: Mapping[str, int]) -> dict[str, str]:
@@ -49,7 +49,7 @@ def as_number(text: str) -> float | None:
     try:
         return None if "_" in text or len(text) > 15 else float(text)
     except ValueError:
-        return {"true": 1.0, "false": 0.0}.get(text.casefold())
+        return TRUTH_VALUES.get(text.casefold())
 
 
 def _keys(value: str) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ import datetime
 import functools
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,11 @@ _EPOCH = datetime.datetime(1970, 1, 1)
 def is_date(pattern: str) -> bool:
     """Whether text of this pattern is a date, a time of day, or both."""
     return bool(pattern and _MOMENT.fullmatch(pattern))
+
+
+def is_format(form: str | None) -> TypeGuard[str]:
+    """Whether a column's form is a `strptime` format, which its dates never overrule."""
+    return "%" in (form or "")
 
 
 def date_parts(text: Text) -> set[str]:
@@ -90,23 +95,22 @@ def to_days(times: NDArray[Any]) -> NDArray[np.float64]:
 
 def parse_dates(text: Text, form: str | None) -> NDArray[np.float64]:
     """Each row's days, or NaN if it is missing. `form` is one of `ORDERS` or a `strptime` format."""
-    patterns, is_format = text.patterns, "%" in (form or "")
+    patterns = text.patterns
     is_present = np.array([pattern not in MISSING for pattern in patterns.values])[patterns.codes]
     if any(pattern.startswith("0") for pattern in patterns.values):  # MySQL's null
         is_present &= [not value.startswith("0000-00-00") for value in text.values]
     cells, days = np.array(text.values, object)[is_present], np.full(len(text.values), np.nan)
-    if not is_format and all(p in MISSING or _ISO.fullmatch(p) for p in patterns.values):
+    if not is_format(form) and all(p in MISSING or _ISO.fullmatch(p) for p in patterns.values):
         try:
             days[is_present] = to_days(cells.astype("M8[ms]"))
             return days[text.codes]
         except ValueError:
             pass  # the loop below finds the cell
-    if is_format:
-        days[is_present] = [_by_format(cell.strip(), str(form)) for cell in cells]
+    if is_format(form):
+        days[is_present] = [_by_format(cell.strip(), form) for cell in cells]
     else:
-        days[is_present] = [
-            _by_order(c, form) for c in np.array(text.translate({}), object)[is_present]
-        ]
+        normalized = np.array(text.translate({}), object)[is_present]
+        days[is_present] = [_by_order(cell, form) for cell in normalized]
     if np.isinf(days).any():
         formats = " or ".join(f"--date-format {ORDERS[order]}" for order in ORDERS)
         text.refuse(np.isinf(days), f"could be more than one date; give {formats}")

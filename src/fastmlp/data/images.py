@@ -55,9 +55,10 @@ class ImageShape:
 
 def find_image_shape(table: Table, order: str = "C") -> ImageShape | None:
     """The square images that a table's rows are, if they look like images."""
-    square = None if is_sparse(table.data) else ImageShape.square(table.width, order)
-    X = table.take(slice(None, None, 1 + table.rows // 200)).matrix() if square else None
-    return square if square and X is not None and _looks_like_pixels(X, square.width) else None
+    if is_sparse(table.data) or not (square := ImageShape.square(table.width, order)):
+        return None
+    X = table.take(slice(None, None, 1 + table.rows // 200)).matrix()
+    return square if X is not None and _looks_like_pixels(X, square.width) else None
 
 
 def _looks_like_pixels(X: NDArray[Any], side: int) -> bool:
@@ -74,9 +75,9 @@ def _looks_like_pixels(X: NDArray[Any], side: int) -> bool:
     return bool(are_alike and beside > 0.15 and below > far + 0.1)
 
 
-def has_pixel_values(X: Any) -> bool:
+def has_pixel_values(X: NDArray[Any]) -> bool:
     """Whether a wide matrix holds shades of up to 8 bits, in whatever order its columns are."""
-    if is_sparse(X) or X.shape[1] < _LEAST_PIXELS:
+    if X.shape[1] < _LEAST_PIXELS:
         return False
     sample = X[:: 1 + len(X) // 200]
     levels, tops = np.unique(sample[:: 1 + sample.size // 50_000]), sample.max(axis=0)

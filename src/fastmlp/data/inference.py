@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from fnmatch import fnmatchcase
 
 from fastmlp.data.categories import merge_spellings
-from fastmlp.data.dates import ORDERS, date_parts, infer_order, is_date, valid_fraction
+from fastmlp.data.dates import ORDERS, date_parts, infer_order, is_date, is_format, valid_fraction
 from fastmlp.data.numbers import decimal_marks, infer_decimal_mark
 from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Schema, Temporal
 from fastmlp.data.table import Table
@@ -42,16 +41,12 @@ class Profile:
     def add(self, column: Column) -> None:
         """Take in some more rows."""
         text = Text.of(column)
-        counts = text.counts
         if self.values is None or len(self.values.keys() | text.values) > MOST_CATEGORIES:
             self.values = None
         else:
-            for value, count in zip(text.values, counts, strict=True):
-                self.values[value] += count
-            self.values = +self.values  # without those that no row has
+            self.values.update(text.counts)
         if self.patterns is not None:
-            totals = np.bincount(text.patterns.codes, counts).astype(int).tolist()
-            self.patterns += Counter(dict(zip(text.patterns.values, totals, strict=True)))
+            self.patterns.update(Text(text.patterns.values, text.patterns.codes[text.codes]).counts)
             if len(self.patterns) > _MOST_PATTERNS:
                 self.patterns = None
             else:
@@ -91,27 +86,21 @@ def infer_types(
     and `proven` is the table's mark if columns without a profile prove it.
     """
     types = {at: given.get(at) or p.declared or _infer_type(p) for at, p in profiles.items()}
-    patterns: dict[int, Mapping[str, int]] = {
-        at: profiles[at].patterns or {} for at, t in types.items() if isinstance(t, Numeric)
-    }
-    overall = decimal or proven or infer_decimal_mark(_summed(patterns.values()))
+    patterns = Counter[str]()
+    for at, kind in types.items():
+        if isinstance(kind, Numeric):
+            patterns.update(profiles[at].patterns)
+    overall = decimal or proven or infer_decimal_mark(patterns)
     for at, kind in types.items():
         profile = profiles[at]
         if isinstance(kind, Numeric):
-            mark = decimal or infer_decimal_mark(patterns[at]) or overall or kind.decimal
+            mark = decimal or infer_decimal_mark(profile.patterns or {}) or overall or kind.decimal
             types[at] = replace(kind, decimal=mark)
-        elif isinstance(kind, Temporal) and "%" not in (kind.form or ""):
+        elif isinstance(kind, Temporal) and not is_format(kind.form):
             types[at] = replace(kind, form=infer_order(profile.dates, kind.form))
         elif isinstance(kind, Categorical):
             types[at] = _categories(profile, is_forced=at in given)
     return {**given, **types}, overall
-
-
-def _summed(counters: Iterable[Mapping[str, int]]) -> Counter[str]:
-    total = Counter[str]()
-    for counter in counters:
-        total.update(counter)
-    return total
 
 
 def _infer_type(profile: Profile) -> ColumnType:
@@ -119,10 +108,8 @@ def _infer_type(profile: Profile) -> ColumnType:
     if profile.patterns is None:
         return Categorical()
     present = {p: count for p, count in profile.patterns.items() if p not in MISSING}
-    total, is_varied = (
-        sum(present.values()),
-        profile.values is None or len(profile.values) > _FEW + 1,
-    )
+    total = sum(present.values())
+    is_varied = profile.values is None or len(profile.values) > _FEW + 1
     if not present:
         return Categorical() if len(profile.patterns) > 1 else Numeric(None)
     strays = {pattern: count for pattern, count in present.items() if not decimal_marks(pattern)}
@@ -195,8 +182,6 @@ def as_list(columns: str | int | Iterable[str | int] | None) -> list[str | int]:
 
 def find_columns(wanted: Iterable[str | int], names: Sequence[str]) -> list[int]:
     """The positions of columns given by name, by position, or by a pattern such as Class*."""
-    from fnmatch import fnmatchcase
-
     found: list[int] = []
     for name in map(str, wanted):
         if name in names:

@@ -86,10 +86,8 @@ def parse_labels(
                 numbers.append((kind if isinstance(kind, Numeric) else Numeric()).parse(cells))
         Y = np.column_stack(numbers)
         is_missing: Any = np.isnan(Y).any(axis=1)
-        if (
-            task
-            or _infer_task(Y[~is_missing] if is_missing.any() else Y, columns[0].name, are_codes)
-        ) == "regress":
+        present = Y[~is_missing] if is_missing.any() else Y
+        if (task or _infer_task(present, columns[0].name, are_codes)) == "regress":
             return Labels(Y, is_missing, "regress", [])
     notes: list[str] = []
     classes, missing = zip(*(_as_classes(column, known, notes) for column in columns), strict=True)
@@ -102,10 +100,9 @@ def _holds_amounts(column: LabelColumn) -> bool:
     """Many different numbers among words are amounts too, so that the words are reported."""
     if isinstance(column.kind, Numeric) or column.is_declared or not isinstance(column.cells, Text):
         return isinstance(column.kind, Numeric)
-    patterns = column.cells.patterns
-    pairs = list(zip(patterns.values, patterns.counts, strict=True))
-    has_words = any(not decimal_marks(pattern) and pattern not in MISSING for pattern, _ in pairs)
-    return has_words and sum(count for pattern, count in pairs if decimal_marks(pattern)) > _FEW
+    patterns = column.cells.patterns.counts
+    has_words = any(not decimal_marks(pattern) and pattern not in MISSING for pattern in patterns)
+    return has_words and sum(n for pattern, n in patterns.items() if decimal_marks(pattern)) > _FEW
 
 
 def _infer_task(Y: NDArray[np.float64], name: str, are_codes: bool) -> str:
@@ -138,17 +135,14 @@ def _as_classes(column: LabelColumn, known: Any, notes: list[str]) -> tuple[Any,
     if not is_text and (numbers := _as_whole_numbers(column)):
         return numbers
     text = Text.of(cells)
-    keys = [normalize(value) for value in text.values]
+    keys = {value: normalize(value) for value in text.values}
     markers = {""} if column.is_typed else _NEVER_CLASSES
-    if not column.is_typed and (
-        isinstance(column.kind, Numeric) or set(keys) <= {*BOOLEANS, *MISSING}
-    ):
+    is_yes_or_no = set(keys.values()) <= {*BOOLEANS, *MISSING}
+    if not column.is_typed and (isinstance(column.kind, Numeric) or is_yes_or_no):
         markers = MISSING
     classes = set(known.tolist()) if is_text else set()
-    counts: dict[str, int] = {}
-    for value, key, count in zip(text.values, keys, text.counts, strict=True):
-        if count and (key not in markers or value.strip() in classes):
-            counts[value] = counts.get(value, 0) + count
+    present = {value for value in keys if keys[value] not in markers or value.strip() in classes}
+    counts = {value: count for value, count in text.counts.items() if value in present}
     merged = {value: value.strip() for value in counts}
     if known is None and not column.is_declared:
         merged = merge_spellings(counts)
@@ -176,16 +170,11 @@ def _as_whole_numbers(column: LabelColumn) -> tuple[Any, NDArray[np.bool_]] | No
 
 def _spelling_notes(merged: dict[str, str], is_typed: bool) -> list[str]:
     notes, classes = [], sorted(set(merged.values()))
-    if slips := [f"{v.strip()} as {label}" for v, label in merged.items() if v.strip() != label]:
-        notes.append(
-            f"Took other spellings of a class as that class: {preview(sorted(set(slips)))}."
-        )
-    keys = list(map(normalize, classes))
-    if len(counts := Counter(keys)) < len(keys):
-        alike = [label for label, key in zip(classes, keys, strict=True) if counts[key] > 1]
+    if slips := {f"{v.strip()} as {label}" for v, label in merged.items() if v.strip() != label}:
+        notes.append(f"Took other spellings of a class as that class: {preview(sorted(slips))}.")
+    counts = Counter(map(normalize, classes))
+    if alike := [label for label in classes if counts[normalize(label)] > 1]:
         notes.append(f"Kept apart classes that differ only in letter case: {preview(alike)}.")
-    if not is_typed and (
-        odd := [c for c, key in zip(classes, keys, strict=True) if key in MISSING]
-    ):
+    if not is_typed and (odd := [label for label in classes if normalize(label) in MISSING]):
         notes.append(f"Took {preview(odd)} as a class. A missing label must be an empty cell or ?.")
     return notes

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.data.text import MISSING, Text
+from fastmlp.data.text import MISSING, TRUTH_VALUES, Text
 
 _MINUS, _APOSTROPHES = "\N{MINUS SIGN}", "'\N{RIGHT SINGLE QUOTATION MARK}"
 _SYMBOLS = "$€£¥₹%"
@@ -15,7 +15,7 @@ _FORMS = {
     ".": re.compile(r"[-+]?((\d+|9\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII),
     ",": re.compile(r"[-+]?((\d+|9\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?", re.ASCII),
 }
-_WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
+_WORDS = {**TRUTH_VALUES, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
 
 
 @functools.lru_cache(2**14)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp.data.categories import CategoryIndex
-from fastmlp.data.dates import date_parts, infer_order, parse_dates, to_days
+from fastmlp.data.dates import date_parts, infer_order, is_format, parse_dates, to_days
 from fastmlp.data.numbers import infer_decimal_mark, parse_numbers
 from fastmlp.data.table import Table
 from fastmlp.data.text import MISSING, Column, Text, normalize
@@ -34,10 +34,8 @@ class Numeric:
             if self.coerce:
                 return np.where(is_infinite, np.nan, values)
             row = int(is_infinite.argmax())
-            problem = (
-                "is not a finite number; give --numeric with this column to take it as missing"
-            )
-            raise CellError(f"{values[row]} {problem}", row)
+            advice = "give --numeric with this column to take it as missing"
+            raise CellError(f"{values[row]} is not a finite number; {advice}", row)
         return values
 
 
@@ -207,9 +205,8 @@ def _as_written(kind: Numeric | Temporal, column: Column) -> Numeric | Temporal:
     if not isinstance(column, Text):
         return kind
     if isinstance(kind, Numeric):
-        mark = infer_decimal_mark(
-            dict(zip(column.patterns.values, column.patterns.counts, strict=True))
-        )
+        mark = infer_decimal_mark(column.patterns.counts)
         return replace(kind, decimal=mark or kind.decimal or ".")
-    is_format = "%" in (kind.form or "")
-    return kind if is_format else replace(kind, form=infer_order(date_parts(column), kind.form))
+    if is_format(kind.form):
+        return kind
+    return replace(kind, form=infer_order(date_parts(column), kind.form))

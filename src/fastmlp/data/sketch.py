@@ -60,9 +60,7 @@ def _repeats(hashes: Hashes) -> float:
     return 1 - int((np.unique(hashes, return_counts=True)[1] == 1).sum()) / len(hashes)
 
 
-def _choose_hash(
-    X: Any, y_true: NDArray[Any], features: NDArray[np.intp]
-) -> tuple[Any, Any, Hashes]:
+def _choose_hash(X: Any, y_true: Any, features: Any) -> tuple[Any, Any, Hashes, float]:
     """Few columns and coarse steps that still tell the rows apart, and so survive edits and rounding."""
     candidates: list[tuple[Any, Any]] = [(None if len(features) == X.shape[1] else features, None)]
     if not is_sparse(X):
@@ -71,9 +69,8 @@ def _choose_hash(
         changes = (np.diff(sample, axis=0) != 0).sum(axis=0)
         telling = np.sort(np.argsort(-changes, kind="stable")[:_MOST_COLUMNS])
         labels = y_true[::every].reshape(len(sample), -1) * (y_true.dtype.kind == "f")
-        spreads = (
-            np.ptp(np.quantile(np.c_[sample[:, telling], labels], [0.15, 0.85], axis=0), axis=0) / 2
-        )
+        low, high = np.quantile(np.c_[sample[:, telling], labels], [0.15, 0.85], axis=0)
+        spreads = (high - low) / 2
         candidates[:0] = [
             (features[telling], np.where(spreads > 0, spreads / count, 1))
             for count in _STEPS_PER_SPREAD
@@ -81,10 +78,11 @@ def _choose_hash(
     tried = []
     for columns, steps in candidates:
         hashes = _hash_rows(X, y_true, columns, steps)
-        tried.append((_repeats(hashes), (columns, steps, hashes)))
-        if tried[-1][0] <= _FEW_REPEATS:
+        repeats = _repeats(hashes)
+        tried.append((columns, steps, hashes, repeats))
+        if repeats <= _FEW_REPEATS:
             break
-    return next(choice for repeats, choice in tried if repeats <= tried[-1][0] + _FEW_REPEATS)
+    return next(choice for choice in tried if choice[-1] <= repeats + _FEW_REPEATS)
 
 
 def _counters(hashes: Hashes, count: int) -> Any:
@@ -114,14 +112,12 @@ class Sketch:
         """From the matrix and the labels of some or all of so many rows."""
         if (every := 1 + len(y_true) // _MOST_ROWS) > 1:
             X, y_true = X[::every], y_true[::every]
-        columns, steps, hashes = _choose_hash(X, y_true, features)
+        columns, steps, hashes, repeats = _choose_hash(X, y_true, features)
         distinct = np.sort(hashes)
         distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
         size = min(max(len(distinct) // _ROWS_PER_COUNTER, 1), _MOST_COUNTERS)
         counters = _counters(distinct, size).astype(np.int32)
-        return cls(
-            columns, steps, counters, len(hashes) / rows, _repeats(hashes), int(hashes.sum())
-        )
+        return cls(columns, steps, counters, len(hashes) / rows, repeats, int(hashes.sum()))
 
     def hash_rows(self, X: Any, y_true: NDArray[Any], is_exact: bool = False) -> Hashes:
         """A hash of each row and its label."""
@@ -134,8 +130,7 @@ class Sketch:
             return rows
         by_chance = rows * self.repeats
         variance = (own @ own) * (other @ other) / len(own) + by_chance * (1 - self.repeats)
-        if (excess := min(own @ other, rows) - by_chance) <= _SIGNIFICANT * np.sqrt(
-            variance
-        ) or self.repeats == 1:
+        excess = min(own @ other, rows) - by_chance
+        if excess <= _SIGNIFICANT * np.sqrt(variance) or self.repeats == 1:
             return 0
         return min(rows, round(excess / (1 - self.repeats) / self.fraction))

@@ -100,9 +100,8 @@ def folds(
         _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
         # Evenly spaced rows of this order keep the strata in proportion.
         places = np.arange(len(order)) * fraction + 1e-9
-        for fold in range(
-            min(count - len(splits), int(1 / fraction + 1e-9) if fraction else count)
-        ):
+        disjoint = int(1 / fraction + 1e-9) if fraction else count
+        for fold in range(min(count - len(splits), disjoint)):
             aside = (places + fold * fraction) % 1 < fraction
             aside[starts[np.add.reduceat(aside, starts, dtype=np.int64) == sizes]] = False
             splits.append((np.sort(order[~aside]), np.sort(order[aside])))

@@ -170,10 +170,8 @@ class PolarsTable(Table):
         frame = frame if isinstance(frame, pl.DataFrame) else pl.DataFrame(frame)
         for column in [frame[:, at] for at, dtype in enumerate(frame.dtypes) if dtype.is_nested()]:
             name = column.name
-            if (
-                column.dtype == pl.List
-                and len(sizes := column.list.len().drop_nulls().unique()) == 1
-            ):
+            sizes = column.list.len().drop_nulls().unique() if column.dtype == pl.List else []
+            if len(sizes) == 1:
                 column = column.list.to_array(sizes[0])
             if column.dtype == pl.Array:
                 column = column.arr.to_struct([str(i) for i in range(column.dtype.size)])

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from fastmlp.errors import CellError, preview
 MISSING = frozenset(
     {"", "?", "na", "n/a", "nan", "nat", "null", "none", "<na>", "#n/a", "-", "--", "."}
 )
+TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _LEADING_ZERO = re.compile(r"0(?<![\d.,:/]0)")
 _TO_PATTERN = str.maketrans("012345678\1", "9999999990")
 
@@ -57,9 +59,13 @@ class Text:
         return cls(list(index), np.concatenate(codes))
 
     @property
-    def counts(self) -> list[int]:
-        """How many rows have each value."""
-        return np.bincount(self.codes, minlength=len(self.values)).tolist()
+    def counts(self) -> Counter[str]:
+        """How many rows have each value. One that no row has is left out."""
+        counts = Counter[str]()
+        for value, count in zip(self.values, np.bincount(self.codes).tolist(), strict=False):
+            if count:
+                counts[value] = counts.get(value, 0) + count
+        return counts
 
     def translate(self, table: dict[int, Any]) -> list[str]:
         """`str.translate` of every normalised value. One call on the joined text is far faster."""
@@ -95,10 +101,8 @@ def group_codes(column: Column) -> NDArray[np.intp]:
     """The same number for rows with the same value. Rows with no value each get one of their own."""
     text = Text.of(column)
     keys = [normalize(value, keep_case=True) for value in text.values]
-    codes, is_missing = (
-        factorize(keys)[1][text.codes],
-        np.array([not key for key in keys])[text.codes],
-    )
+    codes = factorize(keys)[1][text.codes]
+    is_missing = np.array([not key for key in keys])[text.codes]
     codes[is_missing] = len(keys) + np.arange(is_missing.sum())
     return codes
 

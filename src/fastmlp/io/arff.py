@@ -46,9 +46,8 @@ def read_arff(path: Path, options: Options) -> Source:
     types: dict[int, ColumnType] = dict.fromkeys(numeric, Numeric())
     for at, kind in enumerate(kinds):
         if date := re.fullmatch(r"(?i)date\s+(.+)", kind):
-            form = re.sub(
-                r"(\w)\1+", lambda field: _DATE_FIELDS.get(field[0], field[0]), _unquoted(date[1])
-            )
+            java = _unquoted(date[1])
+            form = re.sub(r"(\w)\1+", lambda field: _DATE_FIELDS.get(field[0], field[0]), java)
             types[at] = Temporal(form.replace("'", ""))
     return replace(source, read=read, types=types)
 

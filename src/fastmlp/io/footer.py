@@ -34,9 +34,8 @@ def find_footer(
             is_sum, is_mean = (any(map(form.fullmatch, cells[row])) for form in (_SUM, _MEAN))
             own, has = numbers[row], np.nan_to_num(numbers[row]) != 0
             is_largest = abs(own) > np.nan_to_num(abs(numbers[:row])).max(axis=0)
-            if not has.any() or not (
-                is_sum or is_mean or is_largest.sum() >= max(2, has.sum() / 2)
-            ):
+            stands_out = is_largest.sum() >= max(2, has.sum() / 2)
+            if not (has.any() and (is_sum or is_mean or stands_out)):
                 continue
             others = numbers[[r for r in tail if r >= row or r in footer]][:, has]
             names = np.array(frame.columns)[has].tolist()

@@ -56,17 +56,14 @@ def _find_reader(path: Path) -> tuple[str, str]:
     if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return "excel", "read_excel"
     text = head.removeprefix(b"\xef\xbb\xbf")
-    text = (
-        text.rpartition(b" ")[0] or text if len(head) == 4096 else text
-    )  # the last word may be cut
+    if len(head) == 4096:  # the last word may be cut
+        text = text.rpartition(b" ")[0] or text
     lines = [line for line in text.splitlines() if line.strip()[:1] not in b"#%"]
-    if any(b":" in line.partition(b"#")[0] for line in lines) and all(
-        map(arrays.LIBSVM_LINE.fullmatch, lines[:5])
-    ):
+    has_pairs = any(b":" in line.partition(b"#")[0] for line in lines)
+    if has_pairs and all(map(arrays.LIBSVM_LINE.fullmatch, lines[:5])):
         return "arrays", "read_libsvm"
-    if ".arff" in map(str.lower, path.suffixes) or (
-        lines and lines[0].lower().startswith(b"@relation")
-    ):
+    has_relation = lines and lines[0].lower().startswith(b"@relation")
+    if has_relation or ".arff" in map(str.lower, path.suffixes):
         return "arff", "read_arff"
     if head.startswith(_IMAGES) or (
         suffix not in _TABLES and suffix in import_module("fastmlp.io.images").image_suffixes()

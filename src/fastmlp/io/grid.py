@@ -94,9 +94,8 @@ class Grid:
         else:  # row numbers, perhaps of a table that has lost some rows
             counts = [int(cell) for cell in first if cell.isdecimal()]
             is_counter = len(counts) == len(first) >= 20 and counts[-1] < 2 * len(counts)
-            index = (
-                {0} if is_counter and len(self._kept) > 2 and min(np.diff(counts)) > 0 else set()
-            )
+            is_index = is_counter and len(self._kept) > 2 and min(np.diff(counts)) > 0
+            index = {0} if is_index else set()
         types: dict[int, ColumnType] = dict.fromkeys(index, Dropped("the index", is_excluded=True))
         layout = FileLayout(has_header, self._separator, unit="line")
         source = Source(read, len(self._kept), names, size, types, False, self._proven, layout)
@@ -116,9 +115,8 @@ class Grid:
         is_text, skipped = len(text) == frame.width, {}
         frame = frame.with_columns(column.str.strip_chars() for column in text) if text else frame
         if margins := sorted(set(range(frame.width)) - set(self._kept)):
-            skipped["cells in a column with no name"] = lines[
-                ~empty_rows(frame[:, margins])
-            ].tolist()
+            has_notes = ~empty_rows(frame[:, margins])
+            skipped["cells in a column with no name"] = lines[has_notes].tolist()
             frame = frame[:, self._kept]
         masks = {"empty": empty_rows(frame)}
         if frame.width == 1:  # there, an empty line between others is a missing value

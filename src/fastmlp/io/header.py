@@ -54,19 +54,19 @@ def find_header(rows: list[list[str]], options: Options) -> Header:
         above[0], first = above[0].removeprefix("# "), first - 1
     body = [rows[i] for i in used if i > first][:200]
     width = max(width, len(rows[first]))
-    if not _is_header(rows[first], body, options):
+    if not (is_present := _is_header(rows[first], body, options)):
         like_data = (
             i
             for i in used
             if options.schema or filled[i] > 1 or any(map(is_value, patterns_of(rows[i])))
         )
         first = min(first, next((i for i in like_data if len(rows[i]) >= width), first))
-        titles = tuple((i, "a title") for i in range(first) if filled[i])
+    titles = tuple((i, "a title") for i in range(first) if filled[i])
+    if not is_present:
         return Header([f"{UNNAMED}{at}" for at in range(width)], False, first, titles)
     # R leaves out the name of the row names' column.
     lacks_first = len(rows[first]) == width - 1 and any(row[-1] for row in body)
     names = _unique_names(([""] * lacks_first + rows[first] + [""] * width)[:width])
-    titles = tuple((i, "a title") for i in range(first) if filled[i])
     if not _is_units(body):
         return Header(names, True, first + 1, titles)
     units = next(i for i in used if i > first)

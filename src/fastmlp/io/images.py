@@ -36,15 +36,11 @@ def image_suffixes() -> dict[str, str]:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    formats = ["PNG", "JPEG"] if path.suffix.lower() in (".png", ".jpg", ".jpeg") else []
     try:
         # From an open file, since Pillow maps a named TIFF with the wrong size if it is rotated.
         with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
-            is_usual = formats and file.read(3) in (
-                b"\x89PN",
-                b"\xff\xd8\xff",
-            )  # spares loading the rest
-            formats = formats if is_usual else list(dict.fromkeys(image_suffixes().values()))
+            is_usual = file.read(3) in (b"\x89PN", b"\xff\xd8\xff")  # spares loading the rest
+            formats = ["PNG", "JPEG"] if is_usual else [*dict.fromkeys(image_suffixes().values())]
             with Image.open(file, formats=formats) as image:
                 if image.width * image.height > MOST_PIXELS:
                     raise Image.DecompressionBombError
@@ -63,8 +59,7 @@ def open_grey(path: Path, at_least: int | None = None) -> tuple[Image.Image, tup
     A JPEG is decoded at a smaller size, which is quicker, while its sides stay `at_least` so long.
     """
     with _opened(path) as image:
-        longest = max(image.size)
-        shortest = min(image.size)
+        shortest, longest = sorted(image.size)
         image.draft("L", (at_least, at_least) if at_least else None)
         grey = as_grey(image)
     return grey, (longest, shortest) if grey.width > grey.height else (shortest, longest)

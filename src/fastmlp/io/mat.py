@@ -66,9 +66,8 @@ def _from_hdf5(path: Path) -> dict[str, Any]:
         memory.check_fits(f"Reading {item.name}", 2 * item.nbytes)
         array, kind = np.asarray(item).T, item.attrs.get("MATLAB_class")  # it stores columns first
         if kind == b"char":
-            return np.array(
-                ["".join(map(chr, row)).rstrip() for row in array.reshape(len(array), -1)]
-            )
+            rows = array.reshape(len(array), -1)
+            return np.array(["".join(map(chr, row)).rstrip() for row in rows])
         if kind == b"cell" and not item.name.startswith("/#"):
             cells = [read(item.file[reference]) for reference in array.flat]
             if all(cell is None or cell.size == 1 for cell in cells):
@@ -112,9 +111,8 @@ def _octave_variable(block: str, following: Iterator[str]) -> list[tuple[str, An
             cells = np.array([part[0][1].item() for part in parts], object)
             return [(name, cells.reshape(shape, order="F"))]
         if kind.endswith("string"):
-            return [
-                (name, np.array([row.rstrip() for row in re.findall(r"# length: \d+\n(.*)", rest)]))
-            ]
+            rows = re.findall(r"# length: \d+\n(.*)", rest)
+            return [(name, np.array([row.rstrip() for row in rows]))]
         if re.fullmatch(r"(float |bool |u?int\d+ |sparse )?(matrix|scalar)", kind) and body.strip():
             return [(name, _octave_matrix(kind, fields, body.replace("NA", "nan")))]
     except (ValueError, LookupError, StopIteration) as error:
@@ -126,9 +124,8 @@ def _octave_matrix(kind: str, fields: dict[str, str], body: str) -> Any:
     if "ndims" in fields:  # the shape, then a value on each line, columns first
         shape, _, values = body.partition("\n")
         dtype = "u1" if kind.startswith("uint8") else "f8"
-        return np.loadtxt(io.StringIO(values), dtype).reshape(
-            tuple(map(int, shape.split())), order="F"
-        )
+        numbers = np.loadtxt(io.StringIO(values), dtype)
+        return numbers.reshape(tuple(map(int, shape.split())), order="F")
     numbers = np.loadtxt(io.StringIO(body), ndmin=2)
     size = int(fields.get("rows", 1)), int(fields.get("columns", 1))
     if kind.startswith("sparse"):

@@ -106,19 +106,13 @@ class Request:
 
     def _model_types(self, source: Source, labels: list[int]) -> dict[int, ColumnType]:
         schema, features = self.model.schema, sorted(set(range(source.width)) - set(labels))
-        positions = schema.locate(
-            source.names and [source.names[at] for at in features], len(features)
-        )
+        names = source.names and [source.names[at] for at in features]
+        positions = schema.locate(names, len(features)) or range(schema.width)
         types: dict[int, ColumnType] = dict.fromkeys(features, Dropped("not in the model"))
-        types |= {
-            features[at]: schema[i]
-            for i, at in enumerate(positions or range(schema.width))
-            if at >= 0
-        }
+        types |= {features[at]: schema[i] for i, at in enumerate(positions) if at >= 0}
         if not self.labelled or self.task == "regress":
-            types |= dict.fromkeys(
-                labels, Numeric(schema.decimal) if self.labelled else Dropped("the label")
-            )
+            kind = Numeric(schema.decimal) if self.labelled else Dropped("the label")
+            types |= dict.fromkeys(labels, kind)
         if schema.layout.separator == source.layout.separator:
             return types
         # The training file's decimal mark says nothing about a file with another separator.
