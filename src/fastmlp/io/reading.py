@@ -2,7 +2,6 @@
 
 import contextlib
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,12 @@ from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape
 from fastmlp.data.inference import as_list
 from fastmlp.data.labels import LabelColumn, guess_label_column, parse_labels
-from fastmlp.data.schema import Dropped, Numeric, Temporal
+from fastmlp.data.schema import Dropped, Numeric
 from fastmlp.data.table import Table, is_sparse
-from fastmlp.data.text import group_codes
-from fastmlp.errors import CellError, check_choice, error_context, in_column, preview
+from fastmlp.errors import check_choice, error_context, preview
 from fastmlp.files import PathLike
 from fastmlp.io.formats import open_source
-from fastmlp.io.request import WEIGHTS, Columns, Request, find
+from fastmlp.io.request import Columns, Request
 from fastmlp.io.scanning import Scan
 from fastmlp.io.source import Options, Source
 
@@ -71,50 +69,13 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
         if source.whole and source.size <= LARGE_BYTES and not is_sparse(source.whole.data):
             source.whole.data = np.asarray(source.whole.data)  # a small map is as good as memory
         labels = request.label_positions(source)
-        weights, given = request.weight_positions(source), request.given_types(source, labels)
-        ids, groups, times = (
-            find(c, source)[:1] for c in (request.id_column, request.group, request.time)
-        )
-        # Times that are no feature, such as an index, still need a type.
-        dropped: dict[int, Any] = {
-            at: given.pop(at) for at in times if isinstance(given.get(at), Dropped)
-        }
-        read = partial(
-            Scan,
-            source,
-            given,
-            labels,
-            needs_labels=bool(request.labelled),
-            gathered=weights + groups + times,
-            id_position=ids[0] if ids else None,
-            decimal=options.decimal,
-            in_blocks=in_blocks,
-        )
-        scan = read(
-            verbatim=groups + labels * (bool(request.labelled) and request.task == "classify")
-        )
-        if request.task is None and any(_may_hide_classes(scan.columns.get(at)) for at in labels):
-            scan = read(verbatim=groups + labels)
+        scan = Scan(source, request, labels, options.decimal, in_blocks=in_blocks)
     unlabelled = scan.skipped.pop("no label", [])
     with error_context(path, scan.lines, source.layout.unit):
         first = scan.features(scan.first)
-        schema = scan.schema(dropped | dict.fromkeys(weights, WEIGHTS))
-        data = Dataset(first, schema, scan.lines, path=path, ids=source.ids, notes=source.notes)
-        if in_blocks:
-            data.source = (not labels and source.whole) or partial(scan.read_features, path)
-        data.notes += [
-            f"Skipped {_lines(found)} ({why})." for why, found in scan.skipped.items() if found
-        ]
-        for at in ids:
-            data.ids, data.id_name = scan.ids, source.names[at] if source.names else "id"
-        for at in weights:
-            with in_column(source.name(at)):
-                data.weights = _weights(scan, at)
-        for at in groups:
-            data.groups = group_codes(scan.columns[at])
-        for at in times:
-            with in_column(source.name(at)):
-                data.times = _times(scan, at)
+        data = scan.dataset(path, first)
+        skipped = [f"Skipped {_lines(at)} ({why})." for why, at in scan.skipped.items() if at]
+        data.notes = source.notes + skipped
         data.files = [path, *source.files, *([Path(request.labels)] if request.labels else [])]
         data = _with_picture(data, source, first, options, model)
         if not request.labelled:
@@ -126,33 +87,8 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
     return data.take(np.flatnonzero(~is_missing)) if is_missing.any() else data
 
 
-def _may_hide_classes(labels: Any) -> bool:
-    """Whether labels that came as floats would be classes that only their spelling tells apart."""
-    values = np.unique(labels[:1000]) if getattr(labels, "dtype", None) == np.float64 else ()
-    return len(values) <= 2 and any(value % 1 or abs(value) >= 2**53 for value in values)
-
-
 def _lines(lines: list[int], unit: str = "line") -> str:
     return f"{unit}{'s' * (len(lines) > 1)} {preview(lines, 5)}"
-
-
-def _weights(scan: Scan, position: int) -> NDArray[np.float64]:
-    kind = scan.types[position]
-    weights = (kind if isinstance(kind, Numeric) else Numeric()).parse(scan.columns[position])
-    if not (is_valid := weights >= 0).all():
-        row = int(is_valid.argmin())
-        raise CellError(f"a weight must be a number of 0 or more, not {weights[row]:g}", row)
-    return weights
-
-
-def _times(scan: Scan, position: int) -> NDArray[np.float64]:
-    kind = scan.types.get(position, Numeric())
-    times = (kind if isinstance(kind, Numeric | Temporal) else Temporal()).parse(
-        scan.columns[position]
-    )
-    if (is_missing := np.isnan(times)).any():
-        raise CellError("every row needs a time, to be put in order", int(is_missing.argmax()))
-    return times
 
 
 def _with_picture(
@@ -199,13 +135,8 @@ def _add_labels(
         raise ValueError("no row has a label")
     data.targets, data.notes = [column.name for column in columns], data.notes + notes
     takes_one = data.task == "classify" and (not target or len(target.columns) == 1)
-    if (
-        is_separate
-        and takes_one
-        and Y.shape[1] > 1
-        and np.isin(Y, (0, 1)).all()
-        and (Y.sum(axis=1) == 1).all()
-    ):
+    may_be_one_hot = is_separate and takes_one and Y.shape[1] > 1
+    if may_be_one_hot and np.isin(Y, (0, 1)).all() and (Y.sum(axis=1) == 1).all():
         first = int(source.order == "F")  # MATLAB counts from 1
         Y, data.targets = Y.argmax(axis=1)[:, None] + first, ["y"]
         data.notes.append(f"The labels are one-hot; the classes are numbered from {first}.")
@@ -218,11 +149,11 @@ def _only_labels(source: Source, options: Options) -> tuple[list[LabelColumn], i
     every = [at for at in range(source.width) if not isinstance(source.types.get(at), Dropped)]
     with contextlib.suppress(ValueError):  # a label beside its ids
         every = [guess_label_column(source.names)]
-    scan = Scan(source, {}, every, verbatim=every, gathered=every, decimal=options.decimal)
+    as_spelled = Request(task="classify")
+    scan = Scan(source, as_spelled, every, options.decimal, keep_unlabelled=True)
     names = ["y"] if len(every) == 1 else [f"y{i}" for i in range(len(every))]
-    return [c._replace(name=n) for c, n in zip(scan.label_columns(), names, strict=True)], len(
-        scan.lines
-    )
+    columns = [c._replace(name=name) for c, name in zip(scan.label_columns(), names, strict=True)]
+    return columns, len(scan.lines)
 
 
 def _read_label_file(path: Path, rows: int, options: Options) -> list[LabelColumn]:
