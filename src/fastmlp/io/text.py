@@ -9,7 +9,7 @@ from fastmlp.io.source import open_bytes, read_bytes
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 # Any bytes pass for Windows-1252, but Western text has no run of accents, and no UTF-8 in it.
-_NOT_WESTERN = re.compile(rb"(?!(.)\1)[\x80-\xff]{4}|[\xc3-\xc5][\x80-\xbf]|\xe2\x80")
+_NOT_WESTERN = re.compile(rb"(?!(.)\1{3})[\x80-\xff]{4}|[\xc3-\xc5][\x80-\xbf]|\xe2\x80")
 _LEAST_LAST = 2**12  # characters, so that a footer comes with some of the rows above it
 _LONGEST_LINE = 2**27
 
