@@ -1,6 +1,7 @@
 """What each column becomes, and that no row or value is lost on the way."""
 
 import datetime
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,16 @@ def fitted(X, y, **options):
             [1234.5, -2.5, 3, 0.04, 1000, -6],
         ),
         (["1.234,5", "2.500", "3 €", "-", "None"], ";", [1234.5, 2500, 3, np.nan, np.nan]),
+        (
+            ["EUR 12.5", "3 usd", "CHF 1'234.50", "-US$2", "EUR -1e3"],
+            ",",
+            [12.5, 3, 1234.5, -2, -1000],
+        ),
+        (
+            ["R$ 12,50", "R$\N{NO-BREAK SPACE}1.234,5", "(R$ 3)", ""],
+            ";",
+            [12.5, 1234.5, -3, np.nan],
+        ),
         (["1,125", "0,125"], "\t", [1.125, 0.125]),
         (["1.500", "2.500.000"], ";", [1500, 2_500_000]),
         (["1,00,000", "1e3", "TRUE"], ",", [100_000, 1000, 1]),
@@ -57,6 +68,11 @@ def fitted(X, y, **options):
 )
 def test_numbers(cells, separator, numbers):
     assert_array_equal(column(cells, separator).X["c"], numbers)
+
+
+@pytest.mark.parametrize("cells", [["USD100", "USD200"], ["BIO 101", "BIO 202"], ["R 1", "R 2"]])
+def test_codes_are_not_amounts_of_money(cells):
+    assert column(cells * 3).X["c"].to_list() == cells * 3
 
 
 @pytest.mark.parametrize(
@@ -227,6 +243,13 @@ def test_a_pipe_is_read_whole(cli, name):
     assert done.stdout.count(b"\n") == 30_001
 
 
+def test_labels_from_a_pipe(monkeypatch):
+    labels = ["big cat", "small dog"] * 5  # whose spaces take a second reading to settle
+    np.save("X.npy", np.eye(10))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join(labels).encode())))
+    assert fastmlp.read_data("X.npy", labels="-").y.tolist() == labels
+
+
 def test_ids_come_back_unchanged(cli):
     cli("train", labelled("abab").path, *QUICK)
     pl.DataFrame({"id": [2**53 + 1, None], "x": [1.0, 2.0]}).write_parquet("p.parquet")
@@ -277,6 +300,22 @@ def test_parquet_folders(cli):
     assert fastmlp.read_data("f").X["k"].to_list() == [1, 1, 2, 2]
     Path("f/_delta_log").mkdir()
     assert "f: it is a Delta Lake table" in cli.error("train", "f", *QUICK)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ({}, "'x' is Int64 in f.a.parquet and absent in f.b.parquet"),
+        ({"x": [1], "w": [2]}, "'w' is absent in f.a.parquet and Int64 in f.b.parquet"),
+        ({"x": ["one"]}, "'x' is Int64 in f.a.parquet and String in f.b.parquet"),
+    ],
+)
+def test_parquet_parts_that_differ_are_named(second, message):
+    Path("f").mkdir()
+    pl.DataFrame({"x": [1], "label": ["a"]}).write_parquet("f/a.parquet")
+    pl.DataFrame({**second, "label": ["b"]}).write_parquet("f/b.parquet")
+    with pytest.raises(ValueError, match=f"f: its parts must have the same columns, but {message}"):
+        fastmlp.read_data("f")
 
 
 def test_arff():

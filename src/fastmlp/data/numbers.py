@@ -11,6 +11,9 @@ from fastmlp.data.text import MISSING, TRUTH_VALUES, Text
 
 _MINUS, _APOSTROPHES = "\N{MINUS SIGN}", "'\N{RIGHT SINGLE QUOTATION MARK}"
 _SYMBOLS = "$€£¥₹%"
+# Only known currencies, and a code only with a space, since product codes look much the same.
+_CODES = "eur|usd|gbp|jpy|cny|chf|inr|brl|aud|cad|sek|nok|dkk|pln"
+_NAMED = re.compile(rf"\b(?:(?:{_CODES}) |(?:r|us|au?|ca?|nz|hk)\$ ?)| (?:{_CODES})\b")
 _FORMS = {
     ".": re.compile(r"[-+]?((\d+|9\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII),
     ",": re.compile(r"[-+]?((\d+|9\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[-+]?\d+)?", re.ASCII),
@@ -22,7 +25,7 @@ _WORDS = {**TRUTH_VALUES, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
 def decimal_marks(pattern: str) -> str:
     """The decimal marks with which text of this pattern is a number: ".", ",", both or neither."""
     bare = re.sub(r"^\((.*)\)$", r"-\1", pattern).replace(_MINUS, "-")
-    bare = re.sub(rf"^([-+]?)[{_SYMBOLS}] ?| ?[{_SYMBOLS}]$", r"\1", bare)
+    bare = re.sub(rf"^([-+]?)[{_SYMBOLS}] ?| ?[{_SYMBOLS}]$", r"\1", _NAMED.sub("$", bare))
     bare = re.sub(rf"(?<=\d)[ {_APOSTROPHES}](?=\d{{3}}(?!\d))", "", bare)
     return "".join(m for m, form in _FORMS.items() if form.fullmatch(bare) or pattern in _WORDS)
 
@@ -55,6 +58,8 @@ def parse_numbers(text: Text, mark: str | None, coerce: bool = False) -> NDArray
             f"is not a number{' with a decimal comma' * (mark == ',')}. Give --numeric with this "
             "column to take such cells as missing, or train with --categorical if it holds codes",
         )
+    if any(map(_NAMED.search, patterns)):
+        text = Text([_NAMED.sub("", value) for value in text.translate({})], text.codes)
     ignored = f"{_SYMBOLS}{_APOSTROPHES} ){'.' if mark == ',' else ','}"
     plain = np.array(text.translate(str.maketrans(f",({_MINUS}", ".--", ignored)), object)
     is_parsed = np.array([fit and p not in _WORDS for p, fit in zip(patterns, fits, strict=True)])

@@ -20,14 +20,15 @@ _IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"II*\0", b"MM\0*")
 
 def open_source(path: Path, options: Options) -> Source:
     """What a file, a folder or a pipe holds. Each format's libraries load only if they are needed."""
-    if str(path) == "-" or (path.exists() and not (path.is_dir() or path.is_file())):
-        path = _spooled(path)
+    path = spooled(path)
     module, function = _find_reader(path)
     return getattr(import_module(f"fastmlp.io.{module}"), function)(path, options)
 
 
-def _spooled(path: Path) -> Path:
-    """A temporary copy of a pipe, which can be read only once."""
+def spooled(path: Path) -> Path:
+    """A path that can be read many times: for a pipe, that of a temporary copy."""
+    if str(path) != "-" and (path.is_dir() or path.is_file() or not path.exists()):
+        return path
     handle, name = tempfile.mkstemp("".join(path.suffixes))
     atexit.register(Path(name).unlink, missing_ok=True)
     with os.fdopen(handle, "wb") as copy, contextlib.ExitStack() as stack:

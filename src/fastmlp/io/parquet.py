@@ -26,6 +26,23 @@ def parquet_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if path.suffix.lower() in PARQUET_SUFFIXES)
 
 
+def _collect(query: pl.LazyFrame, files: list[Path]) -> pl.DataFrame:
+    """A query's rows. Only if it fails are the parts compared, since that opens each again."""
+    try:
+        return query.collect()
+    except (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError):
+        first = pl.read_parquet_schema(files[0])
+        for file, own in zip(files, map(pl.read_parquet_schema, files), strict=True):
+            for name in first | own:
+                if own.get(name) not in (first.get(name), pl.Null):
+                    raise ValueError(
+                        f"its parts must have the same columns, but {name!r} is "
+                        f"{first.get(name, 'absent')} in {files[0]} and "
+                        f"{own.get(name, 'absent')} in {file}"
+                    ) from None
+        raise
+
+
 def read_parquet(path: Path, options: Options) -> Source:
     """A file or a folder, with a column for each `key=value` level of folders."""
     for pattern, name in _LOGS.items():
@@ -48,16 +65,16 @@ def read_parquet(path: Path, options: Options) -> Source:
         elif name in categorical and dtype.is_numeric():
             changes.append(pl.col(name).cast(pl.String).cast(pl.Categorical))
     scan = scan.with_columns(changes) if changes else scan
-    rows, width, names = scan.select(pl.len()).collect().item(), len(dtypes), dtypes.names()
+    rows, width, names = _collect(scan.select(pl.len()), files).item(), len(dtypes), dtypes.names()
     if any(dtype.is_nested() for dtype in dtypes.values()):
-        names = PolarsTable.of(scan.head(1000).collect()).data.columns
+        names = PolarsTable.of(_collect(scan.head(1000), files)).data.columns
         width = len(names)
 
     def read(_: Collection[int], in_blocks: bool) -> Iterator[Block]:
         memory.check_fits(f"Reading {path}", 12 * rows * width * (not in_blocks))
         for part in memory.block_slices(rows, width) if in_blocks else [slice(0, rows)]:
             query = scan.slice(part.start, part.stop - part.start) if in_blocks else scan
-            table = PolarsTable.of(query.collect())
+            table = PolarsTable.of(_collect(query, files))
             if table.width != width:
                 raise ValueError("a column holds vectors of more than one length")
             yield Block(table)

@@ -16,7 +16,7 @@ from fastmlp.data.schema import Dropped, Numeric
 from fastmlp.data.table import Table, is_sparse
 from fastmlp.errors import check_choice, error_context, preview
 from fastmlp.files import PathLike
-from fastmlp.io.formats import open_source
+from fastmlp.io.formats import open_source, spooled
 from fastmlp.io.request import Columns, Request
 from fastmlp.io.scanning import Scan
 from fastmlp.io.source import Options, Source
@@ -158,6 +158,7 @@ def _only_labels(source: Source, options: Options) -> tuple[list[LabelColumn], i
 
 def _read_label_file(path: Path, rows: int, options: Options) -> list[LabelColumn]:
     """The number of rows tells whether the file has a header."""
+    path = spooled(path)
     for header in None, False, True:
         source = open_source(path, Options(header, encoding=options.encoding))
         columns, count = _only_labels(source, options)
