@@ -422,6 +422,8 @@ def test_reading_imports_no_numba(tmp_path):
         ("Exported by,Bob\nDate,2024-01-01\n\na,b,y\n1,2,p\n3,4,q\n5,6,p\n", ["a", "b", "y"], 3),
         (",,a,y\nu,1,1.5,p\nu,2,2.5,q\nv,1,3.5,p\n", ["a", "y"], 3),
         ("Report,2024,,\na,b,c,d\n1,2,3,4\n5,6,7,8\n", ["a", "b", "c", "d"], 2),
+        ('a b\n"1" 1.5 2\n"2" 2.5 3\n"3" 3.5 4\n', ["a", "b"], 3),
+        ("0,1,2\n1.5,2,3\n2.5,3,4\n", ["0", "1", "2"], 2),
         (",a\n0,1.5\n1,2.5\n", ["a"], 2),
         (",Unnamed: 0,a\n0,0,1.5\n1,1,2.5\n", ["a"], 2),
         ("\ufeffa,b,y\n1,2,p\n3,4,q\n" * 2, ["a", "b", "y"], 4),
@@ -458,6 +460,13 @@ def test_a_file_of_labels_from_pandas(labels, options):
     np.save("X.npy", np.eye(10))
     pd.Series(labels, name="label" if options == {} else None).to_csv("y.csv", **options)
     assert fastmlp.read_data("X.npy", labels="y.csv").y.tolist() == labels
+
+
+def test_monthly_dates_with_the_year_first_are_not_days_of_2001():
+    cells = [f"{15 + i // 12}/{i % 12 + 1:02}/01" for i in range(60)]
+    with pytest.raises(ValueError, match="could be more than one date"):
+        column(cells)
+    assert column(cells, date_format="%y/%m/%d").X["c"][0].year == 2015
 
 
 def test_times_and_dates_in_other_formats():

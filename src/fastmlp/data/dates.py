@@ -81,8 +81,9 @@ def infer_order(dates: Collection[str], known: str | None = None) -> str | None:
     fields = [re.findall(r"\d+", date) for date in dates if re.match(r"\d\d?\W+\d", date)]
     if not fields:
         return None
-    if "ymd" in orders and len({f[0] for f in fields}) > len({f[-1] for f in fields}):
-        orders.remove("ymd")  # days vary more than years
+    firsts, lasts = {f[0] for f in fields}, {f[-1] for f in fields}
+    if "ymd" in orders and len(firsts) > len(lasts) and lasts != {"01"}:
+        orders.remove("ymd")  # days vary more than years, except in monthly data
     if len(orders) > 1 and "dmy" in orders and all("." in date for date in dates):
         return "dmy"  # those who write full stops put the day first
     return orders[0] if len(orders) == 1 or max(fractions.values()) < 1 else None
