@@ -79,7 +79,7 @@ def reader():
         96,
     )
     usps = fastmlp.read_data(DATA / "mat/USPS.mat", order="C")
-    pictures, digits = usps.picture.upright(usps.X)[::5], (usps.y[::5] - 1).astype(str)
+    pictures, digits = usps.image_shape.upright(usps.X)[::5], (usps.y[::5] - 1).astype(str)
     right = [
         fastmlp.read_digits(picture).text == digit
         for picture, digit in zip(pictures, digits, strict=True)

@@ -18,15 +18,16 @@ import drop_in
 import exercise
 import fastmlp.sklearn
 import peers
-from fastmlp.kernels import host
-from fastmlp.kernels.llvm.vector import filled, total
+from fastmlp.backend import available_threads
+from fastmlp.backend.jit import host
+from fastmlp.backend.jit.vector import filled, total
 from peers import Work
 from timing import geometric_mean, on_threads, race, seconds, verdict
 from workloads import MNIST, SHAPES, dense, images
 
 warnings.simplefilter("ignore")
 TARGETS = 3, 2, 2.5, 3, 1.2  # for SHAPES
-CORES = fastmlp.engine.threads.available()
+CORES = available_threads()
 
 
 @numba.njit

@@ -12,13 +12,13 @@ import fastmlp
 from fastmlp.digits.reader import locate
 
 TARGET = Path(__file__).parents[1] / "src/fastmlp/digits/digits.safetensors"
-SCAN_REPEATS = 12  # so that continental ones and sevens are a fair share of what it sees
+SCAN_REPEATS = 12  # so that continental ones and sevens are a fair fraction of what it sees
 REFRAMED = 20_000
 CREDIT = "Trained on MNIST (LeCun, Cortes and Burges) and on scans from kensanata/numbers (CC0)."
 
 
 def framed(images, labels):
-    """What the reader makes of each picture in which it finds one mark, and which those are."""
+    """What the reader makes of each image in which it finds one mark, and which those are."""
     frames = [locate(image)[-1] for image in images]
     found = np.flatnonzero([len(marks) == 1 for marks in frames])
     return np.concatenate([frames[i] for i in found]), np.asarray(labels)[found]
@@ -27,7 +27,7 @@ def framed(images, labels):
 def mnist(folder):
     """MNIST's training digits, of which some have been through the reader."""
     data = fastmlp.read_data(Path(folder) / "train-images-idx3-ubyte.gz")
-    X, y = data.picture.upright(data.X), data.y
+    X, y = data.image_shape.upright(data.X), data.y
     again = framed(X[:REFRAMED], y[:REFRAMED])
     return np.concatenate([again[0], X[REFRAMED:]]), np.concatenate([again[1], y[REFRAMED:]])
 
@@ -48,5 +48,5 @@ def train(base, scans):
 
 if __name__ == "__main__":
     model = train(mnist(sys.argv[1]), sorted(Path(sys.argv[2]).glob("*/*.png")))
-    model.training["credit"] = CREDIT
+    model.training.credit = CREDIT
     model.save(TARGET)

@@ -1,7 +1,7 @@
 """Backpropagation and the update rules in plain NumPy: what the kernels must agree with."""
 
 import numpy as np
-from scipy.special import expit, huber, kl_div, log_softmax, softmax
+from scipy.special import expit, huber, kl_div, log_softmax, ndtr, softmax
 
 # Each maps z to (g(z), g'(z)).
 ACTIVATIONS = {
@@ -9,6 +9,8 @@ ACTIVATIONS = {
     "tanh": lambda z: (np.tanh(z), 1 - np.tanh(z) ** 2),
     "relu": lambda z: (np.maximum(z, 0), (z > 0) * 1.0),
     "identity": lambda z: (z, np.ones_like(z)),
+    "silu": lambda z: (z * expit(z), expit(z) * (1 + z * expit(-z))),
+    "gelu": lambda z: (z * ndtr(z), ndtr(z) + z * np.exp(-z * z / 2) / np.sqrt(2 * np.pi)),
 }
 
 # Each maps (z, y) to (prediction, loss, dloss/dz).
@@ -32,14 +34,15 @@ def flatten(thetas):
 
 
 def forward(thetas, X, activation):
-    """Each layer's input with its ones, the hidden layers' slopes, and the logits."""
-    inputs, slopes, a = [], [], np.asarray(X, np.float64)
-    for theta in thetas:
+    """Each layer's input with its ones, the hidden layers' derivatives, and the logits."""
+    inputs, derivatives, a = [], [], np.asarray(X, np.float64)
+    names = [activation] * len(thetas) if isinstance(activation, str) else [*activation, "identity"]
+    for theta, name in zip(thetas, names, strict=True):
         inputs.append(np.column_stack([np.ones(len(a)), a]))
         z = inputs[-1] @ theta.T
-        a, slope = ACTIVATIONS[activation](z)
-        slopes.append(slope)
-    return inputs, slopes, z
+        a, derivative = ACTIVATIONS[name](z)
+        derivatives.append(derivative)
+    return inputs, derivatives, z
 
 
 def predict(thetas, X, activation="sigmoid", output="sigmoid"):
@@ -50,18 +53,18 @@ def predict(thetas, X, activation="sigmoid", output="sigmoid"):
 def cost_and_gradients(thetas, X, Y, lam, activation="sigmoid", output="sigmoid", weights=None):
     weights = np.ones(len(X)) if weights is None else weights
     m = weights.sum()
-    inputs, slopes, z = forward(thetas, X, activation)
+    inputs, derivatives, z = forward(thetas, X, activation)
     _, losses, delta = OUTPUTS[output](z, Y)
     cost = weights @ losses.sum(axis=1) / m
     delta = delta * weights[:, None]
     gradients = []
     for l in reversed(range(len(thetas))):
-        penalised = thetas[l].astype(np.float64)
-        penalised[:, 0] = 0
-        cost += lam / (2 * m) * (penalised**2).sum()
-        gradients.insert(0, (delta.T @ inputs[l] + lam * penalised) / m)
+        regularized = thetas[l].astype(np.float64)
+        regularized[:, 0] = 0
+        cost += lam / (2 * m) * (regularized**2).sum()
+        gradients.insert(0, (delta.T @ inputs[l] + lam * regularized) / m)
         if l:
-            delta = delta @ thetas[l][:, 1:] * slopes[l - 1]
+            delta = delta @ thetas[l][:, 1:] * derivatives[l - 1]
     return cost, gradients
 
 

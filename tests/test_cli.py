@@ -32,7 +32,7 @@ def test_classic_training_then_predict_and_evaluate(cli, mat, digits):
     assert classes[-1]["name"] == "0"
     for key, values in zip(("precision", "recall", "f1", "rows"), expected, strict=True):
         assert [row[key] for row in classes] == pytest.approx(values)
-    assert fastmlp.load("m").picture.order == "F"
+    assert fastmlp.load("m").image_shape.order == "F"
 
 
 def test_classic_options_reach_the_model(cli, mat):
@@ -57,7 +57,7 @@ def test_classic_training_scales_bytes(cli, digits):
         ("train digits.mat -o nowhere/m", "cannot write nowhere/m"),
         ("train digits.mat -o digits.mat", "also an input"),
         ("train digits.mat -o m --hidden 5,x", "--hidden takes whole numbers"),
-        ("train digits.mat -o m --activation gelu", "activation must be one of"),
+        ("train digits.mat -o m --activation cubic", "activation must be one of"),
         ("train digits.mat -o m --holdout 1", "held-out fraction"),
         ("evaluate digits.mat digits.mat", "has no Theta1"),
         ("check nothing", "FILE.py:FUNCTION"),

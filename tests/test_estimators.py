@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastmlp
 from fastmlp import Classifier, DataWarning, DivergenceError, Regressor
-from fastmlp.engine.threads import available
+from fastmlp.backend import Optimizer, available_threads
 from helpers import passengers, python
 
 QUICK = {"epochs": 8, "ensemble": 2, "random_state": 0}
@@ -197,11 +197,10 @@ def test_layers_too_large_for_memory(friedman):
 
 def test_always_zero_columns_leave_no_subnormal_moments():
     net, X = fastmlp.Network([4, 3], dtype="float32"), np.ones((2000, 4), np.float32)
-    trainer = fastmlp.training.epochs.Trainer(net, "adam", beta1=0.9, beta2=0.9, epsilon=1e-8)
+    adam = Optimizer(net.architecture, net.parameters, "adam", beta1=0.9, beta2=0.9, epsilon=1e-8)
     X[1:, 0] = 0
-    feed = [(fastmlp.engine.data.Examples(net.architecture, X, X[:, :3]), np.arange(2000))]
-    trainer.run(fastmlp.History("adam"), lambda _: feed, 1, lambda *_: 1e-3, 1, [])
-    moments = np.abs(np.r_[trainer.state[0], trainer.state[1]])
+    adam.train_steps(net.examples(X, X[:, :3]), np.arange(2000), 1, 1e-3)
+    moments = np.abs(np.r_[adam.state[0], adam.state[1]])
     assert not ((moments > 0) & (moments < np.finfo(np.float32).tiny)).any()
 
 
@@ -298,7 +297,7 @@ def test_saving_keeps_everything(tmp_path, form, kind):
     model.save(tmp_path / "m")
     for twin in fastmlp.load(tmp_path / "m"), pickle.loads(pickle.dumps(model)).model_:
         assert_array_equal(twin.predict(X), model.predict(X), strict=True)
-        assert_array_equal(twin.values(X), model.model_.values(X))
+        assert_array_equal(twin.predict_values(X), model.model_.predict_values(X))
         assert (twin.left_out, twin.histories) == (model.left_out_, model.model_.histories)
     assert model.predict(X).shape == y.shape
 
@@ -425,11 +424,11 @@ def test_a_recipe_is_not_silently_the_classic_one(friedman):
 
 @pytest.mark.parametrize(("n_jobs", "threads"), [(96, 8), (3, 3), (-1, 8), (-2, 7), (-99, 1)])
 def test_n_jobs_follows_joblib(friedman, monkeypatch, n_jobs, threads):
-    monkeypatch.setattr(fastmlp.engine.threads, "_cores", lambda: 8)
+    monkeypatch.setattr(fastmlp.backend.threads, "_cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     seen = []
     model = Regressor(
-        epochs=1, ensemble=1, n_jobs=n_jobs, callback=lambda _: seen.append(available())
+        epochs=1, ensemble=1, n_jobs=n_jobs, callback=lambda _: seen.append(available_threads())
     )
     model.fit(*friedman)
     assert seen == [threads]

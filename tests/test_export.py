@@ -13,6 +13,7 @@ from scipy.io import loadmat, savemat
 from sklearn.datasets import load_digits, load_iris
 
 import fastmlp
+from fastmlp.nn.activations import ACTIVATIONS
 from helpers import passengers
 
 TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
@@ -26,6 +27,17 @@ def feed(session, X):
             values = (values - pd.Timestamp(0)) / pd.Timedelta(days=1)
         inputs[given.name] = np.asarray(values, TYPES.get(given.type, object))
     return inputs
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_activation_survives_saving_and_export(tmp_path, dtype):
+    names = list(ACTIVATIONS)
+    net = fastmlp.Network([5, *[9] * len(names), 2], names, "linear", dtype=dtype, init_scale=2)
+    fastmlp.Model.from_network(net).save(tmp_path / "m")
+    fastmlp.export(fastmlp.load(tmp_path / "m"), tmp_path / "m.onnx")
+    X = np.random.default_rng(0).normal(size=(50, 5)).astype(dtype)
+    (found,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, {"X": X})
+    assert_allclose(found, net.forward(X), atol=2e-5)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +72,10 @@ def test_onnx_agrees(tmp_path, form, kind):
     if form == "frame":
         X = X.assign(sex=X.sex.str.upper(), port=X.port.where(X.index > 9, "Oslo"))
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    outputs, values = session.run(None, feed(session, X)), model.model_.values(X, warn=False)
+    outputs, values = (
+        session.run(None, feed(session, X)),
+        model.model_.predict_values(X, warn=False),
+    )
     assert_allclose(outputs[-1], values, rtol=1e-5, atol=1e-5)
     if estimator is fastmlp.Classifier:
         assert_array_equal(outputs[0], model.model_.target.decode(values))

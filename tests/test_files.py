@@ -106,7 +106,7 @@ def test_labels_from_another_file(cli):
         fastmlp.read_data("x-images-idx3"),
         *(fastmlp.read_data("x.npy", labels=f) for f in ("y.npy", "y.csv")),
     ):
-        assert_array_equal(data.picture.upright(data.X), images)
+        assert_array_equal(data.image_shape.upright(data.X), images)
         assert_array_equal(data.y, y)
     np.save("short.npy", y[:50])
     assert "50 labels, and the data has 60 rows" in cli.error(

@@ -4,8 +4,8 @@ import pytest
 import oracle
 from fastmlp import Network, check_gradient, check_small_network
 from fastmlp.gradcheck.small import small_problem
-from fastmlp.kernels.activations import ACTIVATIONS
-from fastmlp.kernels.losses import OUTPUTS
+from fastmlp.nn.activations import ACTIVATIONS
+from fastmlp.nn.losses import OUTPUTS
 
 THETAS, X, Y = small_problem()
 right = oracle.cost_and_gradients

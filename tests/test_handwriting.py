@@ -13,7 +13,7 @@ from scipy import ndimage
 
 import fastmlp
 from fastmlp.digits.reader import bundled_model
-from fastmlp.training import distortions
+from fastmlp.training import augmentation
 
 with np.load(resources.files("fastmlp.digits") / "mnist_sample.npz") as sample:
     IMAGES, DIGITS = sample["test_images"], sample["test_digits"]
@@ -177,7 +177,7 @@ def test_distortions_are_seeded_and_the_same_on_any_threads():
 
 def test_a_shift_is_scipys_bilinear_one(monkeypatch):
     monkeypatch.setattr(
-        distortions, "_AMOUNTS", dict.fromkeys(distortions._AMOUNTS, 0.0) | {"shift": 0.1}
+        augmentation, "_AMOUNTS", dict.fromkeys(augmentation._AMOUNTS, 0.0) | {"shift": 0.1}
     )
     image = np.pad(IMAGES[700], ((4, 4), (9, 6)))
     moved = fastmlp.distort(image[None])[0]

@@ -1,4 +1,4 @@
-"""The compiled engine against the NumPy oracle. test_process.py reruns this for other CPUs."""
+"""The backend against the NumPy oracle. test_process.py reruns this for other CPUs."""
 
 import numpy as np
 import pytest
@@ -9,11 +9,9 @@ from scipy import sparse
 
 import oracle
 from fastmlp import Network, use_threads
-from fastmlp.engine.data import Examples
-from fastmlp.engine.learning import Plan, optimiser
-from fastmlp.kernels.activations import ACTIVATIONS
-from fastmlp.kernels.losses import OUTPUTS
-from fastmlp.kernels.updates import RULES
+from fastmlp.backend import RULES, Optimizer, Regularization
+from fastmlp.nn.activations import ACTIVATIONS
+from fastmlp.nn.losses import OUTPUTS
 
 widths = st.one_of(st.integers(1, 20), st.integers(1, 140), st.sampled_from([16, 64, 255, 300]))
 sizes = st.lists(widths, min_size=2, max_size=5)
@@ -54,7 +52,7 @@ def test_cost_gradient_and_predictions(activation, output, sizes, m, seed, dtype
         assert_close(net.hidden(X), inputs[-1][:, 1:], dtype)
 
 
-@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "keep"])
+@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "gradient_only"])
 @settings(max_examples=25)
 @given(sizes, st.integers(1, 400), st.floats(0.3, 4), seeds)
 def test_updates_with_a_short_last_batch(rule, sizes, batch, batches, seed):
@@ -62,8 +60,9 @@ def test_updates_with_a_short_last_batch(rule, sizes, batch, batches, seed):
     net, X, Y, random = problem(sizes, m, seed)
     twin, order = net.copy(), random.permutation(m)
     rates = random.uniform(0.001, 0.01, -(-m // batch))
-    state = optimiser(net.parameters, rule, beta1=0.8, beta2=0.95, epsilon=1e-4, batch_penalty=0.3)
-    cost = Plan(net.architecture, state, batch).run(Examples(net.architecture, X, Y), order, rates)
+    l2, settings = Regularization(batch_l2=0.3), {"beta1": 0.8, "beta2": 0.95, "epsilon": 1e-4}
+    optimizer = Optimizer(net.architecture, net.parameters, rule, l2, **settings)
+    cost = optimizer.train_steps(net.examples(X, Y), order, batch, rates)
 
     reference, expected = oracle.Optimiser(rule, 0.8, 0.95, 1e-4), 0
     for start, rate in zip(range(0, m, batch), rates, strict=True):
@@ -83,10 +82,12 @@ def test_threads_change_nothing(sizes, batch, seed, dtype):
     results = []
     for threads in (1, 2, 3):
         net, X, Y, random = problem(sizes, 2 * batch + 3, seed, "relu", dtype=dtype)
-        state = optimiser(net.parameters, "adam", beta1=0.9, beta2=0.99, epsilon=1e-8, penalty=0.01)
-        plan, examples = Plan(net.architecture, state, batch), Examples(net.architecture, X, Y)
+        l2, settings = Regularization(l2=0.01), {"beta1": 0.9, "beta2": 0.99, "epsilon": 1e-8}
+        optimizer = Optimizer(net.architecture, net.parameters, "adam", l2, **settings)
         with use_threads(threads):
-            cost = plan.run(examples, random.permutation(len(X)), 0.01)
+            cost = optimizer.train_steps(
+                net.examples(X, Y), random.permutation(len(X)), batch, 0.01
+            )
             results.append(
                 np.r_[cost, net.parameters, *net.cost_and_gradient(X, Y), net.forward(X).ravel()]
             )
@@ -106,10 +107,10 @@ def test_bytes_scaling_and_class_numbers(width, m, seed, dtype):
     net, _, _, random = problem([width, 9, 21], m, seed, dtype=dtype)
     X, y = random.integers(0, 256, (m, width), np.uint8), random.integers(0, 21, m)
     scaling = np.stack([random.uniform(0, 255, width), random.uniform(0, 0.02, width)])
-    gradient = net.evaluate(Examples(net.architecture, X, classes=y, scaling=scaling), 0)[1]
+    gradient = net.objective.loss_and_gradient(net.examples(X, classes=y, scaling=scaling), 0)[1]
     scaled = (X - scaling[0]) * scaling[1]
     assert_close(gradient, net.cost_and_gradient(scaled, np.eye(21)[y])[1], dtype)
-    assert_close(net.predictor(X, scaling=scaling), net.forward(scaled), dtype)
+    assert_close(net.predictor.predict(X, scaling=scaling), net.forward(scaled), dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -121,6 +122,26 @@ def test_activations_are_accurate_over_the_whole_range(activation, dtype):
     expected = oracle.ACTIVATIONS[activation](z.astype(np.float64))[0]
     info = np.finfo(dtype)
     assert_allclose(net.hidden(z[:, None])[:, 0], expected, rtol=4 * info.eps, atol=4 * info.tiny)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("activation", ["gelu", "silu"])
+def test_smooth_activations_are_accurate(activation, dtype):
+    z = np.geomspace(1e-20, 1e30, 4000)
+    z = np.r_[-z, 0, z, np.linspace(-40, 40, 8001)].astype(dtype)
+    net = Network.from_thetas([[[0, 1]], [[0, 1]]], activation, dtype=dtype)
+    expected = oracle.ACTIVATIONS[activation](z.astype(np.float64))[0]
+    eps = np.finfo(dtype).eps  # far in the left tail, rounding z**2 costs relative accuracy
+    assert_allclose(net.hidden(z[:, None])[:, 0], expected, rtol=16 * eps, atol=eps / 100)
+
+
+@settings(max_examples=20)
+@given(st.lists(st.sampled_from(list(ACTIVATIONS)), min_size=2, max_size=4), rows, seeds, dtypes)
+def test_an_activation_for_each_layer(names, m, seed, dtype):
+    net, X, Y, _ = problem([7, *range(30, 30 + len(names)), 3], m, seed, names, dtype=dtype)
+    expected, gradients = oracle.cost_and_gradients(net.thetas, X, Y, 0.7, names, "softmax")
+    cost, gradient = net.copy().cost_and_gradient(X, Y, 0.7)
+    assert_close(np.r_[cost, gradient], np.r_[expected, oracle.flatten(gradients)], dtype)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -179,8 +200,13 @@ def test_bad_sparse_rows_are_refused():
 def test_skipping_zeros_changes_nothing(inputs, units, m, seed, dtype):
     net, X, Y, random = problem([inputs, units, 3], m, seed, dtype=dtype)
     X *= random.random(X.shape) < 0.05
-    skipping, plain = Examples(net.architecture, X, Y), Examples(net.architecture, X, Y)
+    skipping, plain = net.examples(X, Y), net.examples(X, Y)
     plain.has_zeros = False
     assert skipping.has_zeros
-    assert_array_equal(net.evaluate(skipping, 1)[1], net.evaluate(plain, 1)[1])
-    assert_array_equal(net.score(skipping)[0], net.score(plain)[0])
+    assert_array_equal(
+        net.objective.loss_and_gradient(skipping, 1)[1],
+        net.objective.loss_and_gradient(plain, 1)[1],
+    )
+    assert_array_equal(
+        net.predictor.predict_and_loss(skipping)[0], net.predictor.predict_and_loss(plain)[0]
+    )

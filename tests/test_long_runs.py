@@ -18,7 +18,7 @@ from fastmlp import memory
 from fastmlp.data import dataset, sampling
 from fastmlp.io import reading
 from fastmlp.training import store
-from fastmlp.training.supply import InBlocks
+from fastmlp.training.loaders import BlockLoader
 from helpers import passengers
 
 TRAIN = [
@@ -85,17 +85,17 @@ def test_kills_and_ctrl_c_lose_nothing(cli, unbroken):
     assert not Path("m.checkpoint").exists()
 
 
-def test_a_resumed_network_does_not_change_its_noted_state(cli, unbroken, monkeypatch):
+def test_a_resumed_network_does_not_change_its_recorded_state(cli, unbroken, monkeypatch):
     def stop(checkpoints, member, state):
         noted = checkpoints.state_of(member)
         assert not noted or len(noted["history"]["costs"]) == noted["history"]["evaluations"]
         calls.append(member)
         if len(calls) % 40 == 0:
             signal.raise_signal(signal.SIGINT)
-        offer(checkpoints, member, state)
+        poll(checkpoints, member, state)
 
-    calls, offer = [], fastmlp.Checkpoints.offer
-    monkeypatch.setattr(fastmlp.Checkpoints, "offer", stop)
+    calls, poll = [], fastmlp.Checkpoints.poll
+    monkeypatch.setattr(fastmlp.Checkpoints, "poll", stop)
     for _ in range(2):
         assert cli.run(*TRAIN, "--resume", "--threads", 1).code == 130
 
@@ -139,22 +139,22 @@ def test_resuming_the_second_run_by_time(cli, monkeypatch):
         "-o",
     )
     cli(*command, "whole")
-    offer = fastmlp.Checkpoints.offer
+    poll = fastmlp.Checkpoints.poll
 
     def interrupt(checkpoints, member, state):
         if checkpoints._stage and member == 1 and state()["history"]["costs"]:
             signal.raise_signal(signal.SIGINT)
-        offer(checkpoints, member, state)
+        poll(checkpoints, member, state)
 
     with monkeypatch.context() as patch:
-        patch.setattr(fastmlp.Checkpoints, "offer", interrupt)
+        patch.setattr(fastmlp.Checkpoints, "poll", interrupt)
         assert cli.run(*command, "m").code == 130
     cli(*command, "m", "--resume")
     assert_array_equal(weights("m"), weights("whole"))
 
 
 def test_each_block_is_a_fair_sample_and_each_row_comes_once():
-    supply = InBlocks(
+    supply = BlockLoader(
         100_003, np.array([0, 5, 100_002]), 9000, lambda rows: (None, rows), lambda: None
     )
     blocks = [order for _, order in supply.epoch(np.random.default_rng(0))]

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as theirs
 
-from fastmlp import metrics
 from fastmlp.data.splits import folds
 from fastmlp.encoding.targets import Classes
-from fastmlp.evaluation import Evaluation
+from fastmlp.model import metrics
+from fastmlp.model.evaluation import Evaluation
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
@@ -27,7 +27,7 @@ def test_scores_of_classes(classes, is_weighted):
         "average_precision": theirs.average_precision_score(y, ranked, sample_weight=weights),
         "log_loss": theirs.log_loss(y, P, sample_weight=weights),
     }
-    assert {n: m.function(P, y, weights) for n, m in metrics.FOR_CLASSES.items()} == pytest.approx(
+    assert {n: metrics.score(n, P, y, weights) for n in metrics.FOR_CLASSES} == pytest.approx(
         expected
     )
     parts = (
@@ -40,16 +40,16 @@ def test_scores_of_classes(classes, is_weighted):
 
 def test_scores_of_numbers_and_labels():
     H, Y, weights = np.random.default_rng(0).random((3, 50, 3))
-    for ours, expected in (
-        (metrics.rmse, theirs.root_mean_squared_error),
-        (metrics.mae, theirs.mean_absolute_error),
-        (metrics.r2, theirs.r2_score),
+    for name, expected in (
+        ("rmse", theirs.root_mean_squared_error),
+        ("mae", theirs.mean_absolute_error),
+        ("r2", theirs.r2_score),
     ):
-        assert ours(H, Y, weights[:, 0]) == pytest.approx(
+        assert metrics.score(name, H, Y, weights[:, 0]) == pytest.approx(
             expected(Y, H, sample_weight=weights[:, 0])
         )
-    assert metrics.accuracy(H, Y > 0.5) == theirs.accuracy_score(Y > 0.5, H > 0.5)
-    assert metrics.FOR_CLASSES["f1"].function(H, Y > 0.5) == pytest.approx(
+    assert metrics.score("accuracy", H, Y > 0.5) == theirs.accuracy_score(Y > 0.5, H > 0.5)
+    assert metrics.score("f1", H, Y > 0.5) == pytest.approx(
         theirs.f1_score(Y > 0.5, H > 0.5, average="macro")
     )
 
@@ -58,11 +58,11 @@ def test_scores_of_numbers_and_labels():
 def test_folds_are_stratified_and_cover_each_row_once(sizes, count):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     splits = folds(groups, 1 / count, count, seed=0)
-    for kept, aside in splits:
-        assert sorted([*kept, *aside]) == list(range(len(groups)))
-        assert set(groups[kept]) == set(groups)
+    for train, held in splits:
+        assert sorted([*train, *held]) == list(range(len(groups)))
+        assert set(groups[train]) == set(groups)
         assert (
-            abs(np.bincount(groups[aside], minlength=len(sizes)) - np.array(sizes) / count) < 1
+            abs(np.bincount(groups[held], minlength=len(sizes)) - np.array(sizes) / count) < 1
         ).all()
-    times = np.bincount(np.concatenate([aside for _, aside in splits]), minlength=len(groups))
+    times = np.bincount(np.concatenate([held for _, held in splits]), minlength=len(groups))
     assert (times == (np.array(sizes)[groups] > 1)).all()

@@ -12,7 +12,7 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmlp
-from fastmlp.exports.modelfile import _checksum
+from fastmlp.model.serialization import _checksum
 from helpers import ROOT, passengers
 
 MODELS, RELEASED = ROOT / "tests/models", ROOT / "tests/released"
@@ -41,7 +41,7 @@ def test_round_trip(saved):
     loaded = fastmlp.load(saved[1])
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert_array_equal(loaded.predict(X), model.predict(X))
-    assert (loaded.picture, loaded.target.names[-1]) == (model.picture, "0")
+    assert (loaded.image_shape, loaded.target.names[-1]) == (model.image_shape, "0")
 
 
 def test_truncated_and_foreign_files(saved):
@@ -92,7 +92,7 @@ def test_files_of_every_format_version_still_open(path):
     """Each was saved in the format version that it is named after, with its own answers for these rows."""
     model = fastmlp.load(path)
     assert_allclose(
-        model.values(passengers()[0][:20]), np.load(path.with_suffix(".npy")), rtol=1e-4
+        model.predict_values(passengers()[0][:20]), np.load(path.with_suffix(".npy")), rtol=1e-4
     )
     assert model.histories[0].epochs == 3
     assert "name" in model.left_out

@@ -13,7 +13,7 @@ def drawn(figure):
 def test_hidden_units_are_upright_and_have_no_bias(order):
     image = np.arange(1.0, 97).reshape(8, 12)
     model = fastmlp.Model.from_network(fastmlp.Network([96, 1, 2]))
-    model.picture = ImageShape(8, 12, order)
+    model.image_shape = ImageShape(8, 12, order)
     model.networks[0].thetas[0] = np.r_[1e6, image.ravel(order)][None]
     assert np.allclose(drawn(fastmlp.plot_hidden_units(model))[:8, :12], image / 96)
 

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import fastmlp
-from fastmlp.engine import threads
-from fastmlp.engine.pacing import Pacer
-from fastmlp.kernels import host
+from fastmlp.backend import pool, threads
+from fastmlp.backend.jit import host
+from fastmlp.backend.tuner import ThreadTuner
 from helpers import ROOT, python
 
 FORWARD = "import fastmlp; print(fastmlp.Network.from_thetas([[[0, 1]]]).forward([[0]]).item())"
@@ -49,14 +49,15 @@ def test_the_cache_is_used_until_any_kernel_changes(package):
 
     assert run() == (0.5, True)
     assert run() == (0.5, False)
-    callee = package / "kernels/activations.py"
+    callee = package / "nn/activations.py"
     callee.write_text(callee.read_text().replace("1 / (1 + exp(-z))", "3 / (1 + exp(-z))"))
     assert run() == (1.5, True)
 
 
 def test_nowhere_to_write_a_cache(package):
-    blocked = package / "kernels/__pycache__"
-    blocked.touch()  # a file in the way stops even root
+    for folder in {path.parent for path in package.rglob("*.py")}:
+        blocked = folder / "__pycache__"
+        blocked.touch()  # a file in the way stops even root
     done = python(
         FORWARD, cwd=package.parent, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=None
     )
@@ -73,7 +74,7 @@ def test_kernels_for_other_cpus(name, features, width):
         pytest.skip("this CPU cannot run AVX2")
     code = f"""
         import sys, pytest
-        from fastmlp.kernels import host
+        from fastmlp.backend.jit import host
         assert host.VECTOR_BYTES == {width}
         sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "tests/test_kernels.py"]))
     """
@@ -87,8 +88,8 @@ def test_fit_fork_fit():
         + """
 import multiprocessing
 first = fit()
-with multiprocessing.get_context("fork").Pool(2) as pool:
-    assert pool.map(fit, [2, 2]) == [first, first]
+with multiprocessing.get_context("fork").Pool(2) as executor:
+    assert executor.map(fit, [2, 2]) == [first, first]
 assert fit() == first
 """
     )
@@ -98,10 +99,10 @@ def test_fits_and_predictions_in_several_threads():
     scope = {}
     exec(FIT, scope)
     net, X = fastmlp.Network([20, 30, 3]), np.random.default_rng(0).random((64, 500, 20))
-    with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(scope["fit"], [1, 2, 3, None] * 2)) == {scope["fit"]()}
-        assert np.array_equal(list(pool.map(net.forward, X)), [net.forward(x) for x in X])
-        costs = pool.map(lambda x: net.cost(x, x[:, :3]), X)
+    with ThreadPoolExecutor(4) as executor:
+        assert set(executor.map(scope["fit"], [1, 2, 3, None] * 2)) == {scope["fit"]()}
+        assert np.array_equal(list(executor.map(net.forward, X)), [net.forward(x) for x in X])
+        costs = executor.map(lambda x: net.cost(x, x[:, :3]), X)
         assert list(costs) == [net.cost(x, x[:, :3]) for x in X]
 
 
@@ -110,7 +111,7 @@ def test_joblib_workers_do_not_oversubscribe(backend):
     python(
         f"""
         import joblib
-        from fastmlp.engine.threads import count_for
+        from fastmlp.backend.threads import count_for
         counts = joblib.Parallel(2, backend={backend!r})(joblib.delayed(count_for)(64) for _ in range(4))
         assert max(counts) <= max(1, joblib.cpu_count() // 2), counts
     """,
@@ -119,15 +120,15 @@ def test_joblib_workers_do_not_oversubscribe(backend):
 
 
 def test_the_thread_count_follows_the_work(monkeypatch):
-    used, run = [], threads.run
+    used, run = [], pool.run
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(threads, "_cores", lambda: 32)
-    monkeypatch.setattr(threads, "run", lambda *call: used.append(call[-1]) or run(*call))
+    monkeypatch.setattr(pool, "run", lambda *call: used.append(call[-1]) or run(*call))
     X = np.ones((400, 400))
     fastmlp.train(fastmlp.Network([4, 5, 3]), X[:, :4], X[:, :3], "adam", epochs=1)
     fastmlp.train(fastmlp.Network([400, 100, 3]), X, X[:, :3], "adam", epochs=1)
     with joblib.parallel_config(n_jobs=2):  # configured, but not inside a worker
-        assert threads.available() == 32
+        assert threads.available_threads() == 32
     assert used[0] == 1 < used[1]
 
 
@@ -158,11 +159,11 @@ assert fit() == expected
 
 @pytest.mark.parametrize("work", [60_000, 600_000])
 @pytest.mark.parametrize(("team_seconds", "winner"), [(0.5, 2), (3.0, 1)])
-def test_the_pacer_settles_on_the_faster_way(monkeypatch, work, team_seconds, winner):
-    monkeypatch.setattr(threads, "available", lambda: 2)
-    pacer, done = Pacer(work, 2, 2), {1: 0, 2: 0}
+def test_the_tuner_settles_on_the_faster_way(monkeypatch, work, team_seconds, winner):
+    monkeypatch.setattr(threads, "available_threads", lambda: 2)
+    tuner, done = ThreadTuner(work, 2), {1: 0, 2: 0}
     for _ in range(60):
-        count, batches = pacer.next_call()
-        pacer.record(count, 1e-5 * batches * (team_seconds if count > 1 else 1), batches)
+        count, batches = tuner.next_call()
+        tuner.record(count, 1e-5 * batches * (team_seconds if count > 1 else 1), batches)
         done[count] += batches
     assert done[winner] > 0.95 * sum(done.values())

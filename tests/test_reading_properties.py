@@ -130,5 +130,5 @@ def test_a_model_reads_its_training_file_as_training_did(cli, in_small_blocks, s
         assert_array_equal(model.inputs(read(table.path, model=model).X), trained_on)
     lines = cli("predict", "m", table.path, "--probabilities").splitlines()[1:]
     assert_allclose(
-        [float(line.split(",")[1]) for line in lines], model.values(data.X)[:, 0], atol=1e-6
+        [float(line.split(",")[1]) for line in lines], model.predict_values(data.X)[:, 0], atol=1e-6
     )

@@ -8,9 +8,9 @@ import pytest
 from sklearn.metrics import log_loss
 
 import fastmlp
-from fastmlp import workflow
 from fastmlp.data.sketch import Sketch
-from fastmlp.training import members
+from fastmlp.data.splits import splits_of
+from fastmlp.training import ensemble, holdout
 
 QUICK = "--epochs", 10, "--ensemble", 2, "-o", "m"
 
@@ -79,18 +79,18 @@ def test_copies_among_the_held_out_rows_are_said(cli):
 @pytest.fixture
 def splits(monkeypatch):
     """The lines that each network trained on and validated on."""
-    seen, train = [], members.train_networks
+    seen, train = [], ensemble.train_ensemble
 
     def spy(data, *arguments, **options):
-        def record(model, course, splits, *rest):
+        def record(model, prepared, splits, *rest):
             seen.extend((data.lines[s.train_rows(data.rows)], data.lines[s.scored]) for s in splits)
-            train(model, course, splits, *rest)
+            train(model, prepared, splits, *rest)
 
-        monkeypatch.setattr(fastmlp.training.fit, "train_networks", record)
+        monkeypatch.setattr(fastmlp.training.fit, "train_ensemble", record)
         return fit(data, *arguments, **options)
 
-    fit = workflow.fit
-    monkeypatch.setattr(workflow, "fit", spy)
+    fit = holdout.fit
+    monkeypatch.setattr(holdout, "fit", spy)
     return seen
 
 
@@ -101,9 +101,9 @@ def test_groups_stay_whole_in_every_split(cli, splits):
         "patient": "the groups"
     }
     data = fastmlp.read_data("a.csv", group="patient")
-    for split in workflow.splits_of(data, 1 / 4, 4, 0):
+    for split in splits_of(data, 1 / 4, 4, 0):
         splits.append((data.lines[split.train_rows(600)], data.lines[split.scored]))
-    splits.append((np.union1d(*splits[0]), fastmlp.load("m").training["held_out"]["rows"] + 2))
+    splits.append((np.union1d(*splits[0]), fastmlp.load("m").training.held_out.rows + 2))
     assert len(splits) == 7
     for trained, scored in splits:
         assert len(scored) > 60
@@ -144,7 +144,7 @@ def test_time_governs_every_split_and_the_saved_model_learns_the_latest_rows(cli
     assert [(len(trained), len(scored)) for trained, scored in splits[2:]] == [(500, 0)] * 2
     assert fastmlp.load("m").predict(dated[-20:]) == pytest.approx(5, abs=0.5)
     assert "never saw" not in report_text(cli, "a.csv")
-    folds = workflow.splits_of(fastmlp.read_data("a.csv", "sales", time="day"), 1 / 5, 4, 0)
+    folds = splits_of(fastmlp.read_data("a.csv", "sales", time="day"), 1 / 5, 4, 0)
     bounds = [
         (split.train_rows(500).max(), split.scored.min(), split.scored.max()) for split in folds
     ]
@@ -198,9 +198,7 @@ def test_the_verdict_on_imbalanced_data(cli):
 def test_time_and_groups_together(cli):
     frame = table().assign(day=np.arange(600) // 15, shop=np.arange(600) % 15)
     frame.to_csv("a.csv", index=False)
-    for split in workflow.splits_of(
-        fastmlp.read_data("a.csv", group="shop", time="day"), 0.2, 3, 0
-    ):
+    for split in splits_of(fastmlp.read_data("a.csv", group="shop", time="day"), 0.2, 3, 0):
         trained, scored = frame.iloc[split.train_rows(600)], frame.iloc[split.scored]
         assert trained.day.max() < scored.day.min()
         assert set(trained.shop).isdisjoint(scored.shop)

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastmlp
-from fastmlp import sweeps, workflow
+from fastmlp.training import holdout, sweeps
 
 GRID = {"lam": [0.0, 1.0, 300.0], "hidden": [(4,), (12,)]}
 SETTINGS = {"epochs": 30}
@@ -43,12 +43,13 @@ def test_a_learning_curve_and_a_failing_trial(cli, file):
 
 
 def test_the_winners_rows_had_no_part_in_choosing_it(file, monkeypatch):
-    data, used, score = fastmlp.read_data(file), [], workflow.score
-    monkeypatch.setattr(
-        workflow,
-        "score",
-        lambda m, part, *a, **k: used.append(set(part.lines)) or score(m, part, *a, **k),
-    )
+    data, used, score = fastmlp.read_data(file), [], sweeps.score
+    for module in sweeps, holdout:
+        monkeypatch.setattr(
+            module,
+            "score",
+            lambda m, part, *a, **k: used.append(set(part.lines)) or score(m, part, *a, **k),
+        )
     result = fastmlp.sweep(data, {"lam": [0.0, 1.0]}, "classic", SETTINGS, folds=2)
     assert len(used[-1]) == result.outcome.held_out.rows == 100
     assert used[-1].isdisjoint(set().union(*used[:-1]))

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastmlp import DivergenceError, Network, train
-from fastmlp.training.recipe import SOLVERS
+from fastmlp.model.recipe import SOLVERS
 
 
 @pytest.fixture

@@ -2,64 +2,63 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from fastmlp.arrays import Array, TableLike
+from fastmlp.backend import limit_threads
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.table import as_column
 from fastmlp.data.text import group_codes
 from fastmlp.encoding.targets import Classes
-from fastmlp.engine.threads import limit_threads
 from fastmlp.errors import DataWarning, WidthError, preview
 from fastmlp.files import PathLike
 from fastmlp.locking import lock_of
-from fastmlp.model import Model
+from fastmlp.model.history import History
+from fastmlp.model.model import Model
+from fastmlp.model.recipe import Recipe, Settings, loss_settings
+from fastmlp.training.callbacks import Callback
 from fastmlp.training.fit import fit
-from fastmlp.training.history import History, Watcher
 from fastmlp.training.progress import progress
-from fastmlp.training.recipe import Recipe, loss_settings
+from fastmlp.training.weighting import ClassWeight
 
 _SETTINGS = ("hidden", "epochs", "learning_rate", "dropout", "weight_decay", "ensemble", "metric")
 
 
 class _Estimator(BaseEstimator):
     _task: str
-    recipe: str | Recipe | Mapping[str, Any]
+    recipe: str | Recipe | Settings
     categorical: Sequence[str | int] | None
-    callback: Watcher | None
+    callback: Callback | None
     verbose: bool
     n_jobs: int | None
-    random_state: Any
+    random_state: int | np.random.RandomState | None
     model_: Model
 
-    def _own_arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What this kind of estimator adds to the settings, and to the arguments of `fit`."""
-        raise NotImplementedError
+    def _loss_settings(self) -> Settings:
+        return {}
 
-    def _threads(self) -> Any:
-        return limit_threads(self.n_jobs)
-
-    def _apply(self, method: Callable[..., NDArray[Any]], X: Any, *arguments: Any) -> NDArray[Any]:
+    def _apply(self, method: Callable[..., Array], X: TableLike, *arguments: Any) -> Array:
         try:
-            with self._threads():
+            with limit_threads(self.n_jobs):
                 return method(self._fitted(), X, *arguments)
         except WidthError as error:  # in the words that scikit-learn's checks ask for
             raise WidthError(str(error).replace("the model", type(self).__name__)) from None
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
+        groups: ArrayLike | None = None,
+        X_val: TableLike = None,
+        y_val: TableLike = None,
     ) -> Self:
         """Train.
 
@@ -74,9 +73,8 @@ class _Estimator(BaseEstimator):
             )
         if (X_val is None) != (y_val is None):
             raise ValueError("give both X_val and y_val, or neither")
-        settings, arguments = self._own_arguments()
-        settings |= {name: getattr(self, name) for name in _SETTINGS}
-        recipe: Any = self.recipe
+        given = {name: getattr(self, name) for name in _SETTINGS} | dict(self._loss_settings())
+        recipe, settings = self.recipe, {k: v for k, v in given.items() if v is not None}
         data = Dataset.from_arrays(
             X, y, self._task, () if self.categorical is None else self.categorical
         )
@@ -86,41 +84,39 @@ class _Estimator(BaseEstimator):
                 raise ValueError(f"groups must have shape {(data.rows,)}, not {np.shape(groups)}")
             data.groups = group_codes(as_column(np.asarray(groups)))
         if isinstance(recipe, Mapping):
-            recipe, settings = (
-                "auto",
-                {**recipe, **{k: v for k, v in settings.items() if v is not None}},
-            )
+            settings, recipe = {**recipe, **settings}, "auto"
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
-        with lock_of(self), self._threads(), progress(self.verbose, self.callback) as watcher:
+        with (
+            lock_of(self),
+            limit_threads(self.n_jobs),
+            progress(self.verbose, self.callback) as callback,
+        ):
             self.model_ = fit(
                 data,
                 recipe,
                 settings,
                 validation=None if X_val is None else (X_val, y_val),
                 seed=int(seed),
-                callback=watcher,
-                **arguments,
+                callback=callback,
+                class_weight=getattr(self, "class_weight", None),
             )
-            names = getattr(X, "column_names", getattr(X, "columns", None))
-            self.n_features_in_ = data.schema.width if names is None else len(names)
+            names = list(getattr(X, "column_names", getattr(X, "columns", ())))
+            self.n_features_in_ = len(names) or data.schema.width
             self.__dict__.pop("feature_names_in_", None)
-            if data.schema.names and all(
-                isinstance(name, str)
-                for name in list(names)  # type: ignore[arg-type]
-            ):
+            if data.schema.names and all(isinstance(name, str) for name in names):
                 self.feature_names_in_ = np.array(names, object)
         self._warn_of_left_out()
         return self
 
     def _warn_of_left_out(self) -> None:
         schema = self.model_.schema
-        lost = {
-            schema.name(at): why
+        lost = [
+            schema.name(at)
             for at, why in schema.dropped.items()
             if why not in ("constant", "empty")
-        }
+        ]
         if lost:
             message = (
                 f"left out {preview(lost)} as ids or free text; see left_out_, and categorical="
@@ -134,7 +130,7 @@ class _Estimator(BaseEstimator):
     @property
     def recipe_(self) -> Recipe:
         """Every setting that was used."""
-        return Recipe(**self._fitted().training["recipe"])
+        return cast(Recipe, self._fitted().training.recipe)
 
     @property
     def left_out_(self) -> dict[str, str]:
@@ -146,11 +142,11 @@ class _Estimator(BaseEstimator):
         """The first network's curves. `model_.histories` has every network's."""
         return self._fitted().histories[0]
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: TableLike) -> Array:
         """A label or number for each row, or a column for each of several targets."""
         return self._apply(Model.predict, X)
 
-    def hidden_features(self, X: Any, layer: int = -1) -> NDArray[Any]:
+    def hidden_features(self, X: TableLike, layer: int = -1) -> Array:
         """A hidden layer's activations. An ensemble's networks stand side by side."""
         return self._apply(Model.hidden, X, layer)
 
@@ -158,7 +154,7 @@ class _Estimator(BaseEstimator):
         """Write a safetensors file that `fastmlp.load` and the command line read."""
         self._fitted().save(path)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.sparse = inputs.allow_nan = inputs.string = tags.target_tags.multi_output = True
@@ -197,13 +193,13 @@ class Classifier(ClassifierMixin, _Estimator):
         weight_decay: float | None = None,
         ensemble: int | None = None,
         metric: str | None = None,
-        class_weight: str | Mapping[Any, float] | None = None,
-        recipe: str | Recipe | Mapping[str, Any] = "auto",
+        class_weight: ClassWeight = None,
+        recipe: str | Recipe | Settings = "auto",
         categorical: Sequence[str | int] | None = None,
-        callback: Watcher | None = None,
+        callback: Callback | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.hidden, self.epochs, self.learning_rate = hidden, epochs, learning_rate
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
@@ -211,29 +207,26 @@ class Classifier(ClassifierMixin, _Estimator):
         self.categorical, self.callback, self.verbose = categorical, callback, verbose
         self.n_jobs, self.random_state = n_jobs, random_state
 
-    def _own_arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {}, {"class_weight": self.class_weight}
-
     @property
-    def classes_(self) -> NDArray[Any]:
+    def classes_(self) -> Array:
         """The labels in the order of `predict_proba`'s columns; for multilabel, their positions."""
         target = self._fitted().target
         return target.labels if isinstance(target, Classes) else np.arange(len(target.columns))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. Unlike in scikit-learn, labels may be numbers in an array of objects."""
         is_object = getattr(y, "dtype", None) == np.dtype(object)
         return super().score(X, np.array(y.tolist()) if is_object else y, sample_weight)
 
-    def predict_proba(self, X: Any) -> NDArray[Any]:
+    def predict_proba(self, X: TableLike) -> Array:
         """A probability for each row and class."""
         return self._apply(Model.predict_proba, X)
 
-    def predict_log_proba(self, X: Any) -> NDArray[Any]:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
@@ -247,7 +240,7 @@ class Regressor(RegressorMixin, _Estimator):
     Args:
         metric: "loss", "rmse", "mae" or "r2".
         loss: "squared_error", "absolute_error", "huber", "quantile" or "poisson".
-        quantile: For that loss, the share of targets that should lie below the prediction.
+        quantile: For that loss, the fraction of targets that should lie below the prediction.
     """
 
     _task = "regress"
@@ -264,12 +257,12 @@ class Regressor(RegressorMixin, _Estimator):
         metric: str | None = None,
         loss: str | None = None,
         quantile: float | None = None,
-        recipe: str | Recipe | Mapping[str, Any] = "auto",
+        recipe: str | Recipe | Settings = "auto",
         categorical: Sequence[str | int] | None = None,
-        callback: Watcher | None = None,
+        callback: Callback | None = None,
         verbose: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.hidden, self.epochs, self.learning_rate = hidden, epochs, learning_rate
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
@@ -277,5 +270,5 @@ class Regressor(RegressorMixin, _Estimator):
         self.categorical, self.callback, self.verbose = categorical, callback, verbose
         self.n_jobs, self.random_state = n_jobs, random_state
 
-    def _own_arguments(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return loss_settings(self.loss, self.quantile), {}
+    def _loss_settings(self) -> Settings:
+        return loss_settings(self.loss, self.quantile)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from fastmlp.arrays import Array
 
 BLOCK_BYTES = 2**26  # of data too large to hold at once
 _WORKING_BYTES = 2**24
@@ -34,7 +35,7 @@ def block_slices(rows: int, width: int) -> Iterator[slice]:
     return (slice(top, min(top + step, rows)) for top in range(0, rows, step))
 
 
-def in_blocks(rows: int, row_bytes: int, function: Callable[[slice], NDArray[Any]]) -> NDArray[Any]:
+def in_blocks(rows: int, row_bytes: int, function: Callable[[slice], Array]) -> Array:
     """Join the results for slices of the rows, so that the memory in between stays small."""
     step = max(1, _WORKING_BYTES // row_bytes)
     first = function(slice(0, min(step, rows)))

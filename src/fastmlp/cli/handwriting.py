@@ -35,7 +35,7 @@ def read(
     from fastmlp.errors import error_context
 
     outputs = _annotation_paths(annotate, images, model_path)
-    model = digit_model(model_path and fastmlp.load(model_path))
+    model = digit_model(fastmlp.load(model_path) if model_path else None)
     results: list[dict[str, Any]] = []
     for image, output in zip(images, outputs, strict=True):
         try:
@@ -93,7 +93,7 @@ def draw(
     """Draw on a local page, and watch the network read it."""
     import webbrowser
 
-    with fastmlp.DrawingServer(model_path and fastmlp.load(model_path), port) as server:
+    with fastmlp.DrawingServer(fastmlp.load(model_path) if model_path else None, port) as server:
         print(f"Draw at {server.url} and stop with Ctrl-C.", flush=True)
         if browser and sys.stdout.isatty():
             webbrowser.open(server.url)

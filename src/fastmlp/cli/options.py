@@ -93,7 +93,7 @@ class Reading:
         str | None, Option(metavar="ARRAY", help="Which array of a .mat or .npz.")
     ] = None
     picture: Annotated[
-        str | None, Option(metavar="HxW", help="The pictures' shape, such as 28x28.")
+        str | None, Option(metavar="HxW", help="The images' shape, such as 28x28.")
     ] = None
     pixel_order: Annotated[
         Literal["rows", "columns"] | None, Option(help="How a row lists pixels.")
@@ -147,7 +147,12 @@ def _date_formats(given: list[str]) -> str | dict[str, str] | None:
 class Settings:
     """Changes to the recipe that both `train` and `sweep` take."""
 
-    activation: Annotated[str | None, Option(help="sigmoid, tanh, relu or identity.")] = None
+    activation: Annotated[
+        str | None,
+        Option(
+            help="sigmoid, tanh, relu, gelu, silu or identity; or one for each layer, with commas."
+        ),
+    ] = None
     output: Annotated[str | None, Option(help="Output units: sigmoid, softmax or linear.")] = None
     loss: Annotated[
         str | None, Option(help="squared_error, absolute_error, huber, quantile or poisson.")
@@ -155,15 +160,19 @@ class Settings:
     quantile: Annotated[float | None, Option(help="Predict this quantile.")] = None
     solver: Annotated[str | None, Option(help="lbfgs, cg, tnc, gd, sgd, adam or rmsprop.")] = None
     batch_size: Annotated[int | None, Option(min=1, help="Rows in each update.")] = None
-    weight_decay: Annotated[float | None, Option(help="Decoupled from the gradient.")] = None
+    weight_decay: Annotated[float | None, Option(help="Decoupled weight decay, as in AdamW.")] = (
+        None
+    )
     ensemble: Annotated[int | None, Option(min=1, help="How many networks to average.")] = None
-    augment: Annotated[bool, Option("--augment", help="Distort the pictures in training.")] = False
+    augment: Annotated[bool, Option("--augment", help="Distort the images in training.")] = False
 
     def changes(self, **more: Any) -> dict[str, Any]:
         """These options and `more`, as fields of a recipe."""
-        from fastmlp.training.recipe import loss_settings
+        from fastmlp.model.recipe import loss_settings
 
         given = {**vars(self), **more, "augment": 1.0 if self.augment else None}
+        if self.activation and "," in self.activation:
+            given["activation"] = _names([self.activation])
         by_loss = loss_settings(given.pop("loss"), given.pop("quantile"))
         return {
             name: value

@@ -2,7 +2,7 @@
 
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -24,6 +24,9 @@ from fastmlp.cli.options import (
 )
 from fastmlp.cli.printing import say, say_json, say_table, status, tell, tell_notes
 
+if TYPE_CHECKING:
+    from fastmlp.training.holdout import Outcome
+
 _LAMBDAS = [0.0, 0.3, 1.0, 3.0, 10.0, 30.0]
 
 
@@ -42,7 +45,9 @@ def train(
     lam: Annotated[
         float | None, Option("--lambda", help="The strength of L2 regularisation.")
     ] = None,
-    learning_rate: Annotated[float | None, Option("--learning-rate", "--step-size")] = None,
+    learning_rate: Annotated[
+        float | None, Option("--learning-rate", "--step-size", help="The peak learning rate.")
+    ] = None,
     dropout: Annotated[float | None, Option(help="The fraction of hidden units dropped.")] = None,
     metric: Annotated[str | None, Option(help="What the best epoch is chosen by.")] = None,
     balance: Annotated[bool, Option("--balance", help="Weight rare classes up.")] = False,
@@ -79,7 +84,7 @@ def train(
     check_outputs(
         [model_path, checkpoints.path if checkpoints.path.is_file() else None], dataset.files
     )
-    with fastmlp.use_threads(threads), on_cluster(scheduler), progress(True) as watcher:
+    with fastmlp.use_threads(threads), on_cluster(scheduler), progress(True) as callback:
         outcome = fastmlp.train_on(
             dataset,
             recipe,
@@ -89,7 +94,7 @@ def train(
             announce=tell,
             class_weight="balanced" if balance else None,
             label_names=pairs("--label-names", label_names),
-            callback=watcher,
+            callback=callback,
             checkpoints=checkpoints,
         )
     outcome.model.save(model_path)
@@ -108,22 +113,22 @@ def train(
     say(f"\nSaved {model_path}")
 
 
-def _say_scores(outcome: Any) -> None:
-    from fastmlp.metrics import score_table
-    from fastmlp.workflow import repeats_note
+def _say_scores(outcome: "Outcome") -> None:
+    from fastmlp.model.metrics import score_table
+    from fastmlp.model.scoring import repeats_note
 
-    stored = outcome.model.training["scores"]
+    stored = outcome.model.training.scores
     columns = {
-        "training": stored["training"],
-        "held out": stored["held_out"],
-        "a constant": stored["held_out_constant"] or stored["training_constant"],
-        "latest": stored["latest"],
-        "a constant there": outcome.latest and outcome.latest.constant,
+        "training": stored.training,
+        "held out": stored.held_out,
+        "a constant": stored.held_out_constant or stored.training_constant,
+        "latest": stored.latest,
+        "a constant there": stored.latest_constant,
     }
     say_table(score_table(columns))
     if note := repeats_note(stored):
         say("\n" + textwrap.fill(note, 90))
-    if stored["is_by_time"]:
+    if stored.is_by_time:
         held_out = "The latest rows were held out. " * bool(outcome.held_out)
         say(f"\n{held_out}The saved model was then trained again, on all the rows.")
     if outcome.latest:

@@ -46,15 +46,15 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on labelled rows."""
-    from fastmlp.metrics import score_table
-    from fastmlp.workflow import is_useless
+    from fastmlp.model.metrics import score_table
+    from fastmlp.model.scoring import is_useless
 
     model = fastmlp.load(model_path)
     dataset = fastmlp.open_data(data, model=model, labelled=True, **reading.arguments())
     tell_notes(dataset)
     with fastmlp.use_threads(threads):
         result = fastmlp.evaluate_on(model, dataset, lam)
-    stored = model.training.get("scores", {}).get("held_out")
+    stored = model.training.scores.held_out
     if as_json:
         say_json(
             result.as_dict()

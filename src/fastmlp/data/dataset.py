@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp import memory
+from fastmlp.arrays import Array, is_sparse
 from fastmlp.data.images import ImageShape
 from fastmlp.data.inference import infer_schema
 from fastmlp.data.labels import as_columns
 from fastmlp.data.sampling import class_codes, sample_rows
 from fastmlp.data.schema import Schema
-from fastmlp.data.table import Table, as_table, is_sparse
+from fastmlp.data.table import Table, as_table
 from fastmlp.errors import CellError, error_context
 
 _LARGE_MAP = 2**26  # bytes
@@ -24,7 +25,7 @@ _LARGE_ROWS, _LARGE_CELLS = 500_000, 15_000_000  # of a table in memory, which e
 _PER_ROW = ("lines", "y", "weights", "groups", "times", "ids", "_slots")
 
 
-def row_numbers(start: int, stop: int) -> NDArray[Any]:
+def row_numbers(start: int, stop: int) -> Array:
     """Consecutive numbers, in half the memory where they fit."""
     return np.arange(start, stop, dtype=np.int32 if stop < 2**31 else np.int64)
 
@@ -42,7 +43,7 @@ class Dataset:
         weights: None, or a weight for each row.
         groups: None, or a number for each row. Splits keep rows with the same one together.
         times: None, or a number for each row. Splits then set the latest rows aside.
-        picture: The images' shape and pixel order, if each row is one.
+        image_shape: The images' shape and pixel order, if each row is one.
         ids: The id column, or the images' file names. `id_name` is its heading.
         path: The file or folder that was named. `files` are all that were read.
         notes: What the reader skipped, changed or assumed.
@@ -51,20 +52,20 @@ class Dataset:
 
     source: Table | Callable[[], Iterable[Table]]
     schema: Schema
-    lines: NDArray[Any]
+    lines: Array
     y: Any = None
     targets: list[str] = field(default_factory=list)
     task: str | None = None
     weights: Any = None
     groups: Any = None
     times: Any = None
-    picture: ImageShape | None = None
+    image_shape: ImageShape | None = None
     ids: Any = None
     id_name: str = "file"
     path: Path | None = None
     files: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    index: NDArray[Any] | None = None
+    index: Array | None = None
     _sample: Table | None = None
     _slots: Any = None  # each row's place in the sample, or -1
 
@@ -74,9 +75,11 @@ class Dataset:
         table, (Y, targets) = as_table(X), as_columns(y)
         if len(Y) != table.rows:
             raise ValueError(f"X has {table.rows:,} rows, and y has {len(Y):,}")
-        picture = ImageShape(*X.shape[1:]) if getattr(X, "ndim", 2) == 3 else None
+        image_shape = ImageShape(*X.shape[1:]) if getattr(X, "ndim", 2) == 3 else None
         schema, y = infer_schema(table, categorical), Y[:, 0] if Y.shape[1] == 1 else Y
-        return cls(table, schema, row_numbers(0, table.rows), y, targets, task, picture=picture)
+        return cls(
+            table, schema, row_numbers(0, table.rows), y, targets, task, image_shape=image_shape
+        )
 
     def __repr__(self) -> str:
         return f"<Dataset of {self.rows:,} rows and {self.schema.width:,} columns>"

@@ -4,11 +4,12 @@ import datetime
 import functools
 import re
 from collections.abc import Collection
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.data.text import MISSING, Text
 
 ORDERS = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%y/%m/%d"}  # and an example of each
@@ -89,7 +90,7 @@ def infer_order(dates: Collection[str], known: str | None = None) -> str | None:
     return orders[0] if len(orders) == 1 or max(fractions.values()) < 1 else None
 
 
-def to_days(times: NDArray[Any]) -> NDArray[np.float64]:
+def to_days(times: Array) -> NDArray[np.float64]:
     """An array of datetime64 as days, with NaN for NaT."""
     return (times.astype("M8[ms]") - np.datetime64(_EPOCH)) / np.timedelta64(1, "D")
 

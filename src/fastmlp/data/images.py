@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from fastmlp.data.table import Table, is_sparse
+from fastmlp.arrays import Array, is_sparse
+from fastmlp.data.table import Table
 from fastmlp.errors import check_choice
 
 _SMALLEST_SIDE = 8  # smaller square numbers of columns are more often tables
@@ -39,7 +40,7 @@ class ImageShape:
             raise ValueError(f"{columns} columns cannot be an image of {self.height}x{self.width}")
         return self
 
-    def upright(self, rows: ArrayLike) -> NDArray[Any]:
+    def upright(self, rows: ArrayLike) -> Array:
         """Rows of pixels as an array of (height, width) images."""
         rows = np.asarray(rows)
         self.check(rows.shape[-1])
@@ -47,7 +48,7 @@ class ImageShape:
             return rows.reshape(-1, self.height, self.width)
         return rows.reshape(-1, self.width, self.height).transpose(0, 2, 1)
 
-    def flatten(self, images: NDArray[Any]) -> NDArray[Any]:
+    def flatten(self, images: Array) -> Array:
         """The reverse of `upright`."""
         images = images if self.order == "C" else images.transpose(0, 2, 1)
         return images.reshape(len(images), self.height * self.width)
@@ -61,7 +62,7 @@ def find_image_shape(table: Table, order: str = "C") -> ImageShape | None:
     return square if X is not None and _looks_like_pixels(X, square.width) else None
 
 
-def _looks_like_pixels(X: NDArray[Any], side: int) -> bool:
+def _looks_like_pixels(X: Array, side: int) -> bool:
     """Whether most columns span much the same range, and neighbours in both directions move together."""
     X = X.astype(np.float64)
     ranges = np.ptp(X, axis=0)
@@ -75,7 +76,7 @@ def _looks_like_pixels(X: NDArray[Any], side: int) -> bool:
     return bool(are_alike and beside > 0.15 and below > far + 0.1)
 
 
-def has_pixel_values(X: NDArray[Any]) -> bool:
+def has_pixel_values(X: Array) -> bool:
     """Whether a wide matrix holds shades of up to 8 bits, in whatever order its columns are."""
     if X.shape[1] < _LEAST_PIXELS:
         return False

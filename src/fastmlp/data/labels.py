@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, is_sparse
 from fastmlp.data.categories import BOOLEANS, merge_spellings
 from fastmlp.data.numbers import decimal_marks
 from fastmlp.data.schema import ColumnType, Numeric
-from fastmlp.data.table import is_sparse, unmasked
+from fastmlp.data.table import unmasked
 from fastmlp.data.text import MISSING, Column, Text, normalize
 from fastmlp.errors import CellError, in_column, preview
 
@@ -22,7 +23,7 @@ _WHOLE = re.compile(r"[-+]?(0|9\d*)([.,]\d*)*(e[-+]\d+)?")  # as 1, +1, 1.0 and 
 _FEW = 30  # whole numbers with no more distinct values may be classes
 
 
-def as_columns(y: Any) -> tuple[NDArray[Any], list[str]]:
+def as_columns(y: Any) -> tuple[Array, list[str]]:
     """Targets from Python as a matrix, and the names of its columns."""
     Y = y.toarray() if is_sparse(y) else unmasked(y)
     if Y.ndim not in (1, 2) or Y.dtype.kind == "c":
@@ -63,7 +64,7 @@ class LabelColumn(NamedTuple):
 class Labels(NamedTuple):
     """A column for each label, which rows lack one, the task, and what the user should be told."""
 
-    Y: NDArray[Any]
+    Y: Array
     is_missing: NDArray[np.bool_]
     task: str
     notes: list[str]

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.data.text import factorize_array
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 100_000, 6_000_000
 
 
-def class_codes(y: NDArray[Any]) -> NDArray[np.integer]:
+def class_codes(y: Array) -> NDArray[np.integer]:
     """A number for each row's class, or for the first of its labels."""
     return factorize_array(y if y.ndim == 1 else y[:, 0])[1]
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmlp.data.table import is_sparse
+from fastmlp.arrays import Array, is_sparse
 from fastmlp.memory import in_blocks
 
 Hashes = NDArray[np.uint64]
@@ -29,7 +29,7 @@ def _mix(x: Hashes) -> Hashes:
     return x ^ (x >> np.uint64(31))
 
 
-def _terms(values: NDArray[Any], columns: NDArray[Any], steps: Any = None) -> Hashes:
+def _terms(values: Array, columns: Array, steps: Any = None) -> Hashes:
     """What cells add to their rows' hashes. A zero adds nothing, so sparse rows hash as dense ones."""
     with np.errstate(all="ignore"):
         # The offset keeps round numbers away from the edges between steps.
@@ -39,7 +39,7 @@ def _terms(values: NDArray[Any], columns: NDArray[Any], steps: Any = None) -> Ha
     return numbers.view(np.uint32) * _mix(columns.astype(np.uint64) + np.uint64(1))
 
 
-def _hash_rows(X: Any, y_true: NDArray[Any], columns: Any, steps: Any = None) -> Hashes:
+def _hash_rows(X: Any, y_true: Array, columns: Any, steps: Any = None) -> Hashes:
     Y = y_true.reshape(len(y_true), -1)
     columns = np.arange(X.shape[1]) if columns is None else columns
     own, labels = (None, None) if steps is None else np.split(steps, [len(columns)])
@@ -108,7 +108,7 @@ class Sketch:
     total: int
 
     @classmethod
-    def of(cls, X: Any, y_true: NDArray[Any], features: NDArray[np.intp], rows: int) -> Self:
+    def of(cls, X: Any, y_true: Array, features: NDArray[np.intp], rows: int) -> Self:
         """From the matrix and the labels of some or all of so many rows."""
         if (every := 1 + len(y_true) // _MOST_ROWS) > 1:
             X, y_true = X[::every], y_true[::every]
@@ -119,7 +119,7 @@ class Sketch:
         counters = _counters(distinct, size).astype(np.int32)
         return cls(columns, steps, counters, len(hashes) / rows, repeats, int(hashes.sum()))
 
-    def hash_rows(self, X: Any, y_true: NDArray[Any], is_exact: bool = False) -> Hashes:
+    def hash_rows(self, X: Any, y_true: Array, is_exact: bool = False) -> Hashes:
         """A hash of each row and its label."""
         return _hash_rows(X, y_true, self.columns, None if is_exact else self.steps)
 

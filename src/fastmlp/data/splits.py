@@ -5,26 +5,51 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, Indices
 from fastmlp.data.dataset import Dataset
+from fastmlp.data.sampling import class_codes
 from fastmlp.errors import check_range
 
-Rows = NDArray[np.int64]
+_MOST_HELD_OUT = 5000  # by default; more would cost training rows and sharpen the score little
 
 
 class Split(NamedTuple):
     """Rows not to train on, and those of them to score. Large data scores only rows in its sample."""
 
-    excluded: Rows
-    scored: Rows
+    excluded: Indices
+    scored: Indices
 
-    def train_rows(self, rows: int) -> Rows:
+    def train_rows(self, rows: int) -> Indices:
         """The others, of so many."""
         return np.delete(np.arange(rows), self.excluded)
 
 
+def splits_of(data: Dataset, fraction: float, count: int, seed: int) -> list[Split]:
+    """Splits that keep the classes, or ranges of the target, in proportion."""
+    y = data.y.reshape(data.rows, -1) if data.task == "regress" else class_codes(data.y)
+    return split_rows(data, y, fraction, count, seed, is_forward=True)
+
+
+def usual_fraction(data: Dataset) -> float:
+    """The fraction to hold out by default: a fifth, but at most 5,000 rows."""
+    return min(0.2, _MOST_HELD_OUT / len(data.sampled_rows))
+
+
+def hold_out(data: Dataset, fraction: float | None, seed: int) -> Split:
+    """The rows that training never sees."""
+    split = splits_of(data, usual_fraction(data) if fraction is None else fraction, 1, seed)[0]
+    if (
+        fraction != 0
+        and not len(split.scored)
+        and (data.groups is not None or data.times is not None)
+    ):
+        raise ValueError("no rows can be held out: there are too few different groups or times")
+    return split
+
+
 def split_rows(
     data: Dataset,
-    y_true: NDArray[Any],
+    y_true: Array,
     fraction: float,
     count: int,
     seed: int,
@@ -40,12 +65,12 @@ def split_rows(
     check_range("the held-out fraction", fraction, 0, 1)
     pool = data.sampled_rows
     if (data.groups is None and data.times is None) or not fraction:
-        asides = [pool[aside] for _, aside in folds(strata_of(y_true[pool]), fraction, count, seed)]
-        return [Split(aside, aside) for aside in asides]
+        chosen = folds(strata_of(y_true[pool]), fraction, count, seed)
+        return [Split(pool[held], pool[held]) for _, held in chosen]
     groups: Any = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     if (times := data.times) is None:
         chosen = folds(_strata_of_groups(groups, y_true), fraction, count, seed)
-        masks = [[np.isin(groups, aside)] * 2 for _, aside in chosen]
+        masks = [[np.isin(groups, held)] * 2 for _, held in chosen]
     else:
         periods = range(count if is_forward else 1)
         starts = [np.inf, *(_start_of_latest(times, fraction * (k + 1)) for k in periods)]
@@ -60,7 +85,7 @@ def split_rows(
     return [Split(np.flatnonzero(excluded), pool[scored[pool]]) for excluded, scored in masks]
 
 
-def _strata_of_groups(groups: Any, y_true: NDArray[Any]) -> NDArray[np.integer]:
+def _strata_of_groups(groups: Any, y_true: Array) -> NDArray[np.integer]:
     """A group counts as its rarest class, or as its first row's target."""
     if y_true.ndim > 1:
         return strata_of(y_true[np.unique(groups, return_index=True)[1]])
@@ -91,9 +116,9 @@ def _start_of_latest(times: NDArray[np.float64], fraction: float) -> float:
 
 def folds(
     strata: NDArray[np.integer], fraction: float, count: int, seed: int
-) -> list[tuple[Rows, Rows]]:
+) -> list[tuple[Indices, Indices]]:
     """Rows to train on and to set aside, `count` times. Every stratum keeps a row for training."""
-    random, splits = np.random.default_rng(seed), list[tuple[Rows, Rows]]()
+    random, splits = np.random.default_rng(seed), list[tuple[Indices, Indices]]()
     while len(splits) < count:
         order = random.permutation(len(strata))
         order = order[np.argsort(strata[order], kind="stable")]
@@ -102,13 +127,13 @@ def folds(
         places = np.arange(len(order)) * fraction + 1e-9
         disjoint = int(1 / fraction + 1e-9) if fraction else count
         for fold in range(min(count - len(splits), disjoint)):
-            aside = (places + fold * fraction) % 1 < fraction
-            aside[starts[np.add.reduceat(aside, starts, dtype=np.int64) == sizes]] = False
-            splits.append((np.sort(order[~aside]), np.sort(order[aside])))
+            is_held = (places + fold * fraction) % 1 < fraction
+            is_held[starts[np.add.reduceat(is_held, starts, dtype=np.int64) == sizes]] = False
+            splits.append((np.sort(order[~is_held]), np.sort(order[is_held])))
     return splits
 
 
-def strata_of(y_true: NDArray[Any]) -> NDArray[np.integer]:
+def strata_of(y_true: Array) -> NDArray[np.integer]:
     """What a split should keep in proportion: the classes, or ranges of a numeric target."""
     if y_true.ndim == 1:
         return y_true

@@ -12,15 +12,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, is_sparse
 from fastmlp.data.text import Column, Text, factorize, to_str
 from fastmlp.errors import preview
 
 UNNAMED = "unnamed column "  # a frame from a file with no header has this before each position
-
-
-def is_sparse(X: Any) -> bool:
-    """Whether X is one of SciPy's sparse matrices, without the cost of importing them."""
-    return hasattr(X, "tocsr")
 
 
 def as_table(X: Any) -> "Table":
@@ -245,7 +241,7 @@ def local_time(times: Any, zone: str) -> Any:
     return times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
 
 
-def as_column(values: NDArray[Any]) -> Column:
+def as_column(values: Array) -> Column:
     """An array of any type as numbers, times or text. Durations are seconds."""
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported")
@@ -285,7 +281,7 @@ def is_null(value: Any) -> bool:
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
-def unmasked(values: Any) -> NDArray[Any]:
+def unmasked(values: Any) -> Array:
     """An array in which masked cells are missing values."""
     if not np.ma.is_masked(values):
         return np.asarray(values)
@@ -293,7 +289,7 @@ def unmasked(values: Any) -> NDArray[Any]:
     return np.where(values.mask, missing, values.data)
 
 
-def _as_array(X: Any) -> NDArray[Any]:
+def _as_array(X: Any) -> Array:
     array = X if type(X) in (np.ndarray, np.memmap) else unmasked(X)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported")

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.errors import CellError, preview
 
 # These mean "missing" among numbers and dates. Among other text they are ordinary values.
@@ -94,7 +95,7 @@ class Text:
         raise CellError(f"{preview([self.values[self.codes[row]]])} {problem}", row)
 
 
-Column: TypeAlias = NDArray[Any] | Text  # an array holds numbers or datetime64
+Column: TypeAlias = Array | Text  # an array holds numbers or datetime64
 
 
 def group_codes(column: Column) -> NDArray[np.intp]:
@@ -107,7 +108,7 @@ def group_codes(column: Column) -> NDArray[np.intp]:
     return codes
 
 
-def factorize_array(values: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+def factorize_array(values: Array) -> tuple[list[Any], NDArray[np.intp]]:
     """Like `factorize`, but sorted unless the array holds objects, which may have no order."""
     if values.dtype == object:
         return factorize(values.tolist())

@@ -22,7 +22,7 @@ def annotate(reading: Reading) -> Image.Image:
     columns = min(len(digits), max(5, math.isqrt(len(digits))))
     tall = math.ceil(len(digits) / max(columns, 1)) * (_CELL + _CAPTION)
     page = Image.new("RGB", (width + 20 + columns * (_CELL + 6), max(height, tall) + 30), "white")
-    page.paste(reading.picture.resize((width, height)), (0, 30))
+    page.paste(reading.image.resize((width, height)), (0, 30))
     pen, font = ImageDraw.Draw(page), ImageFont.load_default(16)
     for i, digit in enumerate(digits):
         colour, label = (_DOUBTFUL, f"{digit.text}?") if digit.doubt else (_SURE, digit.text)

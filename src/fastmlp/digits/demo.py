@@ -1,68 +1,19 @@
 """The whole exercise on the bundled digits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from fastmlp.digits.demo_results import Demo, Trial
 from fastmlp.digits.exercise import load_digits
-from fastmlp.evaluation import Evaluation, evaluate
 from fastmlp.files import PathLike, check_outputs
-from fastmlp.gradcheck.result import GradientCheck
 from fastmlp.gradcheck.small import check_small_network
-from fastmlp.model import Model
-from fastmlp.network import Network
-from fastmlp.training.history import History
+from fastmlp.model.evaluation import evaluate
+from fastmlp.model.model import Model
+from fastmlp.nn.network import Network
 from fastmlp.training.solve import train
 
 LAMBDAS = (0.0, 0.3, 1.0, 3.0, 30.0, 100.0)
-EXERCISE_LAMBDA = 1.0  # the exercise's own choice, not one made on the held-out digits
-
-
-@dataclass
-class Trial:
-    """The network trained at one lambda."""
-
-    lam: float
-    model: Model
-    history: History
-    training: Evaluation
-    held_out: Evaluation
-
-
-@dataclass
-class Demo:
-    """The gradient checks and the trained networks, each by lambda."""
-
-    checks: dict[float, GradientCheck]
-    trials: dict[float, Trial]
-
-    @property
-    def main(self) -> Trial:
-        """The trial at the exercise's lambda."""
-        return self.trials[EXERCISE_LAMBDA]
-
-    def sweep_table(self) -> list[list[str]]:
-        """Accuracy at each lambda, as text under a row of headings."""
-        rows = [
-            [f"{lam:g}", f"{t.training.accuracy:.2%}", f"{t.held_out.accuracy:.2%}"]
-            for lam, t in self.trials.items()
-        ]
-        return [["lambda", "training", "held out"], *rows]
-
-    def as_dict(self) -> dict[str, Any]:
-        """The results as plain data."""
-        return {
-            "gradient_checks": [
-                {"lambda": lam, "passed": c.passed, "relative_difference": c.relative_difference}
-                for lam, c in self.checks.items()
-            ],
-            "trials": [
-                {"lambda": lam, "training": t.training.as_dict(), "held_out": t.held_out.as_dict()}
-                for lam, t in self.trials.items()
-            ],
-        }
 
 
 def run_demo(

@@ -1,20 +1,15 @@
 """The demo's page: the exercise told in pictures, for a class."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
-from fastmlp.digits.demo import Demo
+from fastmlp.arrays import Array
+from fastmlp.digits.demo_results import Demo
 from fastmlp.digits.exercise import CREDIT
 from fastmlp.files import PathLike
 from fastmlp.report.charts import plot_confusion, plot_costs, plot_sweep
+from fastmlp.report.images import plot_hidden_units, plot_mistakes, plot_pictures
 from fastmlp.report.page import Responsive, Section, write_page
-from fastmlp.report.pictures import plot_hidden_units, plot_mistakes, plot_pictures
 
 
-def write_demo_page(
-    path: PathLike, demo: Demo, X: NDArray[Any], X_held: NDArray[Any], y_held: NDArray[Any]
-) -> None:
+def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held: Array) -> None:
     """Write the page for a finished demo."""
     main, trials = demo.main, list(demo.trials.values())
     samples = X.reshape(10, -1, 400)[:, :6].transpose(1, 0, 2).reshape(-1, 400)
@@ -44,7 +39,7 @@ def write_demo_page(
         Section(
             "Is the gradient right?",
             [
-                "Backpropagation claims to give the slope of the cost along every weight. To test "
+                "Backpropagation claims to give the derivative of the cost by every weight. To test "
                 "that, nudge each weight of a tiny 3-5-3 network up and down by 0.0001 and see how "
                 "the cost changes. A correct gradient differs from this by under one part in a billion."
             ],
@@ -57,10 +52,10 @@ def write_demo_page(
         Section(
             "Training",
             [
-                "The cost J measures how far the outputs are from the labels, plus a penalty on large "
-                f"weights whose strength is lambda, here {main.lam:g}. From small random weights, "
-                f"L-BFGS follows the gradient down to J = {main.training.cost:.3f} in "
-                f"{main.history.epochs} epochs."
+                "The cost J measures how far the outputs are from the labels, plus a regularisation "
+                f"term that grows with the weights. Its strength is lambda, here {main.lam:g}. "
+                "From small random weights, L-BFGS follows the gradient down to "
+                f"J = {main.training.cost:.3f} in {main.history.epochs} epochs."
             ],
             [(plot_costs(main.history), "The cost after each epoch.")],
         ),
@@ -89,8 +84,8 @@ def write_demo_page(
         Section(
             "From overfitting to underfitting",
             [
-                "With no penalty the network memorises its training digits, and the gap to the "
-                "held-out digits is at its widest: it overfits. A little penalty narrows the gap. Too "
+                "With no regularisation the network memorises its training digits, and the gap to "
+                "the held-out digits is at its widest: it overfits. A little narrows the gap. Too "
                 "much keeps the weights so small that both accuracies fall: it underfits."
             ],
             [
@@ -100,7 +95,7 @@ def write_demo_page(
                         [trial.training.accuracy for trial in trials],
                         [trial.held_out.accuracy for trial in trials],
                     ),
-                    "The same start values, trained at each lambda.",
+                    "The same initial weights, trained at each lambda.",
                 )
             ],
             demo.sweep_table(),
@@ -109,7 +104,7 @@ def write_demo_page(
             "What the hidden units look for",
             [
                 "Each square shows one hidden unit's 400 weights. Ink on red excites the unit, and "
-                "ink on blue inhibits it. Without a penalty the weights are noisy. As lambda grows "
+                "ink on blue inhibits it. Without regularisation the weights are noisy. As lambda grows "
                 "they smooth into strokes, until the units begin to repeat each other."
             ],
             [

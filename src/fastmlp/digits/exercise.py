@@ -1,15 +1,15 @@
 """The exercise's 20x20 digits, made from the bundled MNIST images."""
 
 from importlib import resources
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.data.images import ImageShape
 from fastmlp.errors import check_choice
 
-PICTURE = ImageShape(20, 20, "F")
+SHAPE = ImageShape(20, 20, "F")
 CREDIT = "The digits are from MNIST, by Yann LeCun, Corinna Cortes and Christopher Burges, from NIST data."
 
 
@@ -24,10 +24,10 @@ def load_digits(split: str = "train") -> tuple[NDArray[np.float64], NDArray[np.i
         np.load(file) as arrays,
     ):
         images, digits = arrays[f"{split}_images"], arrays[f"{split}_digits"].astype(np.int64)
-    return PICTURE.flatten(shrink(images / 255, 20, 20)), np.where(digits == 0, 10, digits)
+    return SHAPE.flatten(shrink(images / 255, 20, 20)), np.where(digits == 0, 10, digits)
 
 
-def shrink(images: NDArray[Any], height: int, width: int) -> NDArray[np.float64]:
+def shrink(images: Array, height: int, width: int) -> NDArray[np.float64]:
     """Images made smaller as MATLAB's `imresize` does: bicubic, antialiased and not clipped."""
     return _resampling(images.shape[1], height) @ images @ _resampling(images.shape[2], width).T
 

@@ -1,23 +1,22 @@
 """One digit's ink as a network expects it: sized, inked and centred as MNIST's digits are."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from fastmlp.arrays import Array
 from fastmlp.digits.exercise import shrink
 from fastmlp.digits.ink import stroke_width
 from fastmlp.digits.marks import Mark
-from fastmlp.model import Model
+from fastmlp.model.model import Model
 
 SIDE, _BOX, _FINE = 28, 20, 3  # the frame, the digit within it, and how much finer the work is
 _STROKE = 2.4  # pixels, as is usual in MNIST
 _MNIST_SPREAD = 0.205  # the deviation of its ink from top to bottom, as a share of the side
 
 
-def _resized(image: NDArray[Any], longest: float) -> NDArray[np.float32]:
+def _resized(image: Array, longest: float) -> NDArray[np.float32]:
     size = [max(1, round(side * longest / max(image.shape))) for side in image.shape[::-1]]
     return np.asarray(
         Image.fromarray(image.astype(np.float32)).resize(
@@ -58,11 +57,11 @@ def frame(contrast: NDArray[np.float32], mark: Mark) -> NDArray[np.uint8]:
 
 def as_inputs(frames: NDArray[np.uint8], model: Model) -> NDArray[np.float64]:
     """Frames as rows for any model of pictures: its size, pixel order, range, ground and margin."""
-    picture, scaling = model.picture, model.encoder.scaling
-    assert picture is not None
+    image_shape, scaling = model.image_shape, model.encoder.scaling
+    assert image_shape is not None
     images, ground, ink = frames / 255, 0.0, getattr(model.encoder, "largest", 0) or 1.0
     if scaling is not None:
-        mean = picture.upright(scaling[0])[
+        mean = image_shape.upright(scaling[0])[
             0
         ]  # the training pictures' mean shows how they were made
         ground = float(np.median(mean[[0, 0, -1, -1], [0, -1, 0, -1]]))
@@ -75,6 +74,6 @@ def as_inputs(frames: NDArray[np.uint8], model: Model) -> NDArray[np.float64]:
             else 0
         )
         images = images[:, margin : SIDE - margin, margin : SIDE - margin]
-    if images.shape[1:] != (picture.height, picture.width):
-        images = shrink(images, picture.height, picture.width)
-    return picture.flatten(ground + (ink - ground) * images)
+    if images.shape[1:] != (image_shape.height, image_shape.width):
+        images = shrink(images, image_shape.height, image_shape.width)
+    return image_shape.flatten(ground + (ink - ground) * images)

@@ -1,10 +1,10 @@
 """Telling ink from paper, under shadows, on squared paper, and whichever of the two is darker."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+
+from fastmlp.arrays import Array
 
 EIGHT_WAYS = np.ones((3, 3), bool)
 _FAINTEST = 0.11  # of the paper's brightness; fainter marks are creases and stains
@@ -95,7 +95,7 @@ def _against_paper(
 
 
 def _are_soft(
-    grey: NDArray[np.uint8], paper: NDArray[np.uint8], labels: NDArray[Any], count: int
+    grey: NDArray[np.uint8], paper: NDArray[np.uint8], labels: Array, count: int
 ) -> NDArray[np.bool_]:
     """For each label, whether its region darkens as gently as a shadow does. Ink has edges."""
     longest, (slope, depth, brightness) = max(grey.shape), np.zeros((3, count + 1), np.int16)
@@ -146,5 +146,5 @@ def _remove_surroundings(
             contrast[ndimage.maximum_filter(own, 7)] = 0
 
 
-def _rim(image: NDArray[Any]) -> NDArray[Any]:
+def _rim(image: Array) -> Array:
     return np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])

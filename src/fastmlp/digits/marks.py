@@ -1,12 +1,12 @@
 """Grouping strokes of ink into digits, and digits into rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from fastmlp.arrays import Array
 from fastmlp.digits.ink import EIGHT_WAYS, stroke_width
 
 MOST_STROKES = 5000
@@ -93,7 +93,7 @@ def _is_corner(mark: Mark, shape: tuple[int, ...]) -> bool:
     )
 
 
-def _usual_height(boxes: NDArray[Any], areas: NDArray[Any]) -> float:
+def _usual_height(boxes: Array, areas: Array) -> float:
     """The median height, counting each by its ink, so that specks have no say."""
     heights = boxes[:, 2] - boxes[:, 0]
     order = np.argsort(heights)
@@ -101,7 +101,7 @@ def _usual_height(boxes: NDArray[Any], areas: NDArray[Any]) -> float:
     return float(heights[order][np.searchsorted(mass, mass[-1] / 2)])
 
 
-def _group(boxes: NDArray[Any], areas: NDArray[Any]) -> list[tuple[list[int], list[int]]]:
+def _group(boxes: Array, areas: Array) -> list[tuple[list[int], list[int]]]:
     """Join strokes that are parts of one digit, such as the cap of a 5, the smallest first."""
     boxes, usual = boxes.copy(), _usual_height(boxes, areas)
     is_lone = np.count_nonzero(areas > areas.max() / 8) <= 4  # then `usual` may be half a digit's

@@ -11,13 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fastmlp.arrays import Array
 from fastmlp.digits.framing import SIDE, as_inputs, frame
 from fastmlp.digits.ink import find_ink
 from fastmlp.digits.marks import Mark, find_marks
 from fastmlp.encoding.targets import Classes
 from fastmlp.exports.modelfile import load
 from fastmlp.io.images import as_grey, open_grey
-from fastmlp.model import Model
+from fastmlp.model.adapters import ModelLike, as_model
+from fastmlp.model.model import Model
 
 SURE = 0.85
 _LONGEST, _MOST_PIXELS = 2100, 1_500_000  # of the picture that is worked on
@@ -38,16 +40,16 @@ class Digit:
     box: tuple[int, int, int, int]
     confidence: float
     doubt: str
-    seen: NDArray[Any] = field(repr=False)
+    seen: Array = field(repr=False)
 
 
 @dataclass
 class Reading:
-    """The digits of one picture, row by row. `picture` is the grey copy that was read."""
+    """The digits of one picture, row by row. `image` is the grey copy that was read."""
 
     digits: list[Digit]
     size: tuple[int, int]
-    picture: Image.Image = field(repr=False)
+    image: Image.Image = field(repr=False)
 
     @property
     def text(self) -> str:
@@ -78,12 +80,11 @@ def bundled_model() -> Model:
         return load(path)
 
 
-def digit_model(model: Any) -> Any:
+def digit_model(model: ModelLike | None) -> Any:
     """The given model or the bundled one, if it can read pictures."""
-    model = bundled_model() if model is None else getattr(model, "model_", model)
-    model = model if isinstance(model, Model) else Model.from_network(model)
+    model = bundled_model() if model is None else as_model(model)
     if (
-        model.picture is None
+        model.image_shape is None
         or not isinstance(model.target, Classes)
         or model.schema.width != model.encoder.width
     ):
@@ -123,7 +124,7 @@ def locate(image: Any) -> tuple[Image.Image, tuple[int, int], list[list[Mark]], 
     return grey, size, rows, frames.reshape(-1, SIDE, SIDE)
 
 
-def read_digits(image: Any, model: Any = None) -> Reading:
+def read_digits(image: Any, model: ModelLike | None = None) -> Reading:
     """Read one digit, or rows of separate digits.
 
     Args:
@@ -135,7 +136,9 @@ def read_digits(image: Any, model: Any = None) -> Reading:
     if not rows:
         return Reading([], size, grey)
     inputs = as_inputs(frames, model)
-    found = zip(model.values(inputs, warn=False), model.picture.upright(inputs), strict=True)
+    found = zip(
+        model.predict_values(inputs, warn=False), model.image_shape.upright(inputs), strict=True
+    )
     digits, scale = [], np.tile(np.divide(size, grey.size), 2)
     for number, row in enumerate(rows):
         for mark, (P, seen) in zip(row, found, strict=False):

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from fastmlp.arrays import Array
 from fastmlp.digits.framing import as_inputs, frame
 from fastmlp.digits.marks import Mark
 from fastmlp.digits.reader import digit_model
+from fastmlp.model.adapters import ModelLike
 
 CANVAS = 280  # a drawing is exactly this many bytes square
 _MOST_CONNECTIONS, _MOST_UNITS = 16, 1024
@@ -30,18 +32,18 @@ def look_at(model: Any, drawing: NDArray[np.uint8]) -> dict[str, Any]:
     X = as_inputs(frame(drawing.astype(np.float32), mark)[None], model)
     net = model.networks[0]
     hidden = [
-        net.predictor(X, l, model.encoder.scaling)[0, :_MOST_UNITS]
+        net.predictor.predict(X, l, model.encoder.scaling)[0, :_MOST_UNITS]
         for l in range(len(net.sizes) - 2)
     ]
     return {
         "names": [names[k] for k in order],
-        "probabilities": model.values(X, warn=False)[0, order].tolist(),
-        "input": _shades(model.picture.upright(X)[0]),
+        "probabilities": model.predict_values(X, warn=False)[0, order].tolist(),
+        "input": _shades(model.image_shape.upright(X)[0]),
         "hidden": list(map(_shades, hidden)),
     }
 
 
-def _shades(values: NDArray[Any]) -> list[Any]:
+def _shades(values: Array) -> list[Any]:
     return np.rint(255 * (values - values.min()) / (np.ptp(values) or 1)).astype(int).tolist()
 
 
@@ -95,14 +97,14 @@ class _Handler(BaseHTTPRequestHandler):
 class DrawingServer(ThreadingHTTPServer):
     """Serves the page at `url` once `serve_forever` is called. Port 0 takes any free one."""
 
-    def __init__(self, model: Any = None, port: int = 0) -> None:
-        self.model, self._room = digit_model(model), BoundedSemaphore(_MOST_CONNECTIONS)
+    def __init__(self, model: ModelLike | None = None, port: int = 0) -> None:
+        self.model, self._slots = digit_model(model), BoundedSemaphore(_MOST_CONNECTIONS)
         look_at(self.model, np.eye(CANVAS, dtype=np.uint8) * 255)  # compiles, if it must
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/"
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._room.acquire(blocking=False)
+        return self._slots.acquire(blocking=False)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
@@ -110,4 +112,4 @@ class DrawingServer(ThreadingHTTPServer):
         except ConnectionError:
             pass  # the page was closed
         finally:
-            self._room.release()
+            self._slots.release()

@@ -2,13 +2,12 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, Features, is_sparse, to_dense
 from fastmlp.data.schema import Numeric, Schema
-from fastmlp.data.table import is_sparse
 from fastmlp.encoding.columns import ColumnEncoder, NumberEncoder
 from fastmlp.errors import DataWarning, in_column
 from fastmlp.memory import in_blocks
@@ -26,11 +25,11 @@ class MatrixEncoder:
     """
 
     width: int
-    scaling: NDArray[Any] | None = None
+    scaling: Array | None = None
     largest: float = 0.0
     used: list[int] | None = None
 
-    def check(self, X: Any, schema: Schema, warn: bool) -> None:
+    def check(self, X: Features, schema: Schema, warn: bool) -> None:
         """Warn of values on another scale. The kernels refuse infinities as they read."""
         if not (warn and self.largest and X.shape[0]) or self.scaling is None:
             return
@@ -44,7 +43,7 @@ class MatrixEncoder:
             )
             warnings.warn(message, DataWarning, stacklevel=2)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Features) -> Features:
         """The inputs, but for their scaling. A missing value is its column's mean."""
         X = X if self.used is None else X[:, self.used]
         centres = None if self.scaling is None else self.scaling[0]
@@ -68,9 +67,9 @@ class TableEncoder:
         """The number of inputs."""
         return sum(part.width for part in self.parts)
 
-    def check(self, X: Any, schema: Schema, warn: bool) -> None:
+    def check(self, X: Features, schema: Schema, warn: bool) -> None:
         """Refuse infinities, and warn of numbers far from training's. Later dates are usual."""
-        X = X.toarray() if is_sparse(X) else X
+        X = to_dense(X)
         for part in self.parts:
             if not isinstance(part, NumberEncoder):
                 continue
@@ -84,12 +83,12 @@ class TableEncoder:
                 )
                 warnings.warn(message, DataWarning, stacklevel=2)
 
-    def transform(self, X: Any) -> NDArray[np.float32]:
+    def transform(self, X: Features) -> NDArray[np.float32]:
         """The inputs."""
         width = self.width
 
         def encode(rows: slice) -> NDArray[np.float32]:
-            block = X[rows].toarray() if is_sparse(X) else X[rows]
+            block = to_dense(X[rows])
             columns = np.ascontiguousarray(block.T, np.float64)
             out, start = np.empty((width, len(block)), np.float32), 0
             for part in self.parts:

@@ -1,17 +1,14 @@
 """Choosing and fitting an encoder from training rows, as `Schema.transform` gives them."""
 
 import re
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, Features, check_finite, is_sparse, to_dense
 from fastmlp.data.schema import Categorical, Numeric, Schema, Temporal
-from fastmlp.data.table import is_sparse
 from fastmlp.data.text import normalize
 from fastmlp.encoding.columns import ColumnEncoder, DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
-from fastmlp.engine.data import check_finite
 from fastmlp.errors import in_column
 
 _MANY_COLUMNS, _VERY_MANY_COLUMNS = 48, 256
@@ -24,7 +21,7 @@ _ID = re.compile(r"(?i:(.*[ _.-])?(id|index|key)|unnamed: 0|rownames|)|.*[a-z](I
 
 
 def fit_encoder(
-    X: Any, schema: Schema, bins: int, is_image: bool, is_large: bool, is_classic: bool = False
+    X: Features, schema: Schema, bins: int, is_image: bool, is_large: bool, is_classic: bool = False
 ) -> tuple[Schema, Encoder]:
     """The encoder for data like this, and the schema without the columns that are of no use.
 
@@ -42,7 +39,7 @@ def fit_encoder(
     ):
         return schema, _for_sparse(X)
     bins = min(bins, min(_MOST_PIECES, rows // 3) // max(len(schema.features), 1))
-    X = X.toarray() if is_sparse(X) else X
+    X = to_dense(X)
     schema = schema.drop(
         {at: "looks like an id" for at in schema.features if _is_id(X, at, schema)}
     )
@@ -64,7 +61,7 @@ def fit_encoder(
     return schema, TableEncoder([part for part in found.values() if not isinstance(part, str)])
 
 
-def _is_id(X: NDArray[Any], at: int, schema: Schema) -> bool:
+def _is_id(X: Array, at: int, schema: Schema) -> bool:
     """A telling name is needed too: different whole numbers in every row can be a real feature."""
     if not schema.names or schema.width == 1 or not _ID.fullmatch(schema.names[at].strip()):
         return False
@@ -75,7 +72,7 @@ def _is_id(X: NDArray[Any], at: int, schema: Schema) -> bool:
     )
 
 
-def _linear(X: NDArray[Any]) -> MatrixEncoder | None:
+def _linear(X: Array) -> MatrixEncoder | None:
     """Complete numbers of about size 1 as they are, and others standardised."""
     size, width = max(float(X.max()), -float(X.min())), X.shape[1]
     if 0.1 <= size <= 4:
@@ -89,7 +86,7 @@ def _linear(X: NDArray[Any]) -> MatrixEncoder | None:
     return MatrixEncoder(width, np.stack([X.mean(axis=0, dtype=np.float64), 1 / spreads]), size)
 
 
-def _for_sparse(X: Any) -> MatrixEncoder:
+def _for_sparse(X: Features) -> MatrixEncoder:
     """One scale, which makes a typical row's length 1, unless columns differ hugely in size."""
     check_finite("X", X, np.dtype(np.float32))
     sizes = np.zeros(X.shape[1])
@@ -105,7 +102,7 @@ def _for_sparse(X: Any) -> MatrixEncoder:
     )
 
 
-def _on_one_scale(X: NDArray[Any], is_image: bool) -> MatrixEncoder | None:
+def _on_one_scale(X: Array, is_image: bool) -> MatrixEncoder | None:
     """Centre each column and give all one scale, if they are measurements of one kind."""
     low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
     sizes = np.maximum(abs(low), abs(high))
@@ -126,7 +123,7 @@ def _on_one_scale(X: NDArray[Any], is_image: bool) -> MatrixEncoder | None:
     return MatrixEncoder(X.shape[1], scaling, float(sizes[varies].max()))
 
 
-def _for_column(X: NDArray[Any], at: int, schema: Schema, bins: int) -> ColumnEncoder | str:
+def _for_column(X: Array, at: int, schema: Schema, bins: int) -> ColumnEncoder | str:
     """A column's encoder, or the reason to leave it out."""
     with in_column(schema.name(at)):
         kind, values = schema[at], Numeric().parse(X[:, at])

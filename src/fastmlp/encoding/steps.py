@@ -5,12 +5,9 @@ such thresholds, and each becomes one more bin of the piecewise-linear encoding,
 values on either side of it.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from fastmlp.data.table import is_sparse
+from fastmlp.arrays import Array, Features, to_dense
 from fastmlp.encoding.columns import NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import TableEncoder
 
@@ -19,13 +16,13 @@ _MOST_CLASSES = 32
 _LEAST_GAIN = 8  # bits over all the rows, or for numbers, halves of their variance
 
 
-def add_steps(encoder: TableEncoder, X: Any, y_true: NDArray[Any], most: int) -> None:
+def add_steps(encoder: TableEncoder, X: Features, y_true: Array, most: int) -> None:
     """Add the edges of up to `most` steps to an encoder's numbers."""
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
     every = 1 + X.shape[0] // max(2000, _CELLS // len(encoder.parts))
-    X = X[::every].toarray() if is_sparse(X) else X[::every]
-    columns: list[tuple[NumberEncoder | None, NDArray[Any]]] = []
+    X = to_dense(X[::every])
+    columns: list[tuple[NumberEncoder | None, Array]] = []
     for part in encoder.parts:
         values = X[:, part.position].astype(np.float64)
         if isinstance(part, OneHotEncoder):

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, TableLike
 from fastmlp.data.categories import BOOLEANS, CategoryIndex, as_number
 from fastmlp.data.labels import as_columns
 from fastmlp.data.schema import Numeric
 from fastmlp.data.table import as_column, is_null
 from fastmlp.data.text import Text, factorize_array, normalize, to_str
 from fastmlp.errors import CellError, in_column, preview
+from fastmlp.nn.losses import Loss
 
 MOST_CLASSES = 10_000
 _YES_AND_NO = {**BOOLEANS, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
@@ -26,13 +28,13 @@ class Classes:
     `positive` one of two is the second, unless the first is a rare class with a name, such as "fraud".
     """
 
-    labels: NDArray[Any]
+    labels: Array
     names: list[str]
     columns: list[str] = field(default_factory=lambda: ["y"])
     positive: int = field(default=1, kw_only=True)
 
     @classmethod
-    def of(cls, y: NDArray[Any], names: Mapping[str, str] | None = None, column: str = "y") -> Self:
+    def of(cls, y: Array, names: Mapping[str, str] | None = None, column: str = "y") -> Self:
         """The classes that occur in y. `names` maps the spelling of some labels to display names."""
         (values, codes), names = factorize_array(y), names or {}
         if any(is_missing := list(map(is_null, values))):
@@ -69,7 +71,7 @@ class Classes:
         """Whether a network with so many outputs fits."""
         return max(outputs, 2) == len(self.labels) == len(self.names)
 
-    def encode(self, y: Any) -> NDArray[np.int32]:
+    def encode(self, y: TableLike) -> NDArray[np.int32]:
         """The output that each label belongs to. A label may also be given by its display name."""
         Y = as_columns(y)[0]
         if Y.shape[1] != 1:
@@ -84,22 +86,22 @@ class Classes:
             )
         return np.array(found, np.int32)[codes]
 
-    def for_network(self, y_true: NDArray[Any], outputs: int) -> dict[str, Any]:
-        """The result of `encode`, as arguments of `Examples`."""
+    def for_network(self, y_true: Array, outputs: int) -> dict[str, Array]:
+        """The result of `encode`, as arguments of `Network.examples`."""
         return {"Y" if outputs == 1 else "classes": y_true}
 
-    def values(self, H: NDArray[Any]) -> NDArray[Any]:
+    def to_values(self, H: Array) -> Array:
         """A probability for each class. Independent outputs are scaled to sum to 1."""
         P = np.maximum(np.hstack([1 - H, H]) if H.shape[1] == 1 else H, 1e-30, dtype=np.float64)
         return P / P.sum(axis=1, keepdims=True)
 
-    def decode(self, H: NDArray[Any]) -> NDArray[Any]:
+    def decode(self, H: Array) -> Array:
         """The most likely label of each row."""
         return self.labels[(H[:, 0] > 0.5) * 1 if H.shape[1] == 1 else H.argmax(axis=1)]
 
 
 def _as_numbers(
-    y: Any, names: list[str], words: Mapping[str, float] | None = None
+    y: TableLike, names: list[str], words: Mapping[str, float] | None = None
 ) -> NDArray[np.float64]:
     Y, numbers = as_columns(y)[0], []
     if Y.shape[1] != len(names):
@@ -119,10 +121,10 @@ class Multilabel:
     """A yes or no for each column, each from an output of its own. `answers` spells no and yes."""
 
     columns: list[str]
-    answers: NDArray[Any]
+    answers: Array
 
     @classmethod
-    def of(cls, Y: NDArray[Any], columns: list[str]) -> "Multilabel | OneHotClasses":
+    def of(cls, Y: Array, columns: list[str]) -> "Multilabel | OneHotClasses":
         """From columns of 0 and 1, of booleans, or of yes and no."""
         target = cls(columns, np.arange(2).astype(Y.dtype))
         y_true = target.encode(Y)
@@ -136,7 +138,7 @@ class Multilabel:
         """Whether a network with so many outputs fits."""
         return outputs == len(self.columns)
 
-    def encode(self, y: Any) -> NDArray[np.bool_]:
+    def encode(self, y: TableLike) -> NDArray[np.bool_]:
         """y as booleans."""
         Y = _as_numbers(y, self.columns, _YES_AND_NO)
         if len(others := np.argwhere((Y != 0) & (Y != 1))):
@@ -145,15 +147,15 @@ class Multilabel:
             raise CellError(problem, row, self.columns[column])
         return Y == 1
 
-    def for_network(self, y_true: NDArray[Any], outputs: int) -> dict[str, Any]:
-        """The result of `encode`, as arguments of `Examples`."""
+    def for_network(self, y_true: Array, outputs: int) -> dict[str, Array]:
+        """The result of `encode`, as arguments of `Network.examples`."""
         return {"Y": y_true}
 
-    def values(self, H: NDArray[Any]) -> NDArray[Any]:
+    def to_values(self, H: Array) -> Array:
         """A probability for each label."""
         return H.astype(np.float64)
 
-    def decode(self, H: NDArray[Any]) -> NDArray[Any]:
+    def decode(self, H: Array) -> Array:
         """The likelier answer for each row and label."""
         return self.answers[(H > 0.5) * 1]
 
@@ -162,9 +164,9 @@ class Multilabel:
 class OneHotClasses(Classes):
     """One class a row, given and predicted as a column for each. `answers` spells no and yes."""
 
-    answers: NDArray[Any] = field(default_factory=lambda: np.arange(2))
+    answers: Array = field(default_factory=lambda: np.arange(2))
 
-    def encode(self, y: Any) -> NDArray[np.int32]:
+    def encode(self, y: TableLike) -> NDArray[np.int32]:
         if as_columns(y)[0].shape[1] == 1:
             return super().encode(y)
         Y = Multilabel(self.columns, self.answers).encode(y)
@@ -173,7 +175,7 @@ class OneHotClasses(Classes):
             raise CellError(problem, int(is_other.argmax()), self.columns[0])
         return Y.argmax(axis=1).astype(np.int32)
 
-    def decode(self, H: NDArray[Any]) -> NDArray[Any]:
+    def decode(self, H: Array) -> Array:
         return self.answers[(H.argmax(axis=1)[:, None] == self.labels) * 1]
 
 
@@ -186,13 +188,13 @@ class Numbers:
     scale: NDArray[np.float64]
 
     @classmethod
-    def of(cls, y: Any, columns: list[str], output: str) -> Self:
-        """Scaled to suit the loss: robust losses get a scale that wild targets cannot move."""
+    def of(cls, y: TableLike, columns: list[str], loss: Loss) -> Self:
+        """Scaled to suit the loss: robust losses get a scale that outliers cannot move."""
         Y = _as_numbers(y, columns)
         centre, scale = Y.mean(axis=0), Y.std(axis=0)
-        if output == "poisson":
+        if loss.target_range[0] == 0:  # centring would make some negative
             centre, scale = 0 * centre, centre
-        elif output != "linear":
+        elif loss.is_robust:
             lower, centre, upper = np.quantile(Y, [0.25, 0.5, 0.75], axis=0)
             scale = np.where(upper > lower, (upper - lower) / 1.35, scale)
         return cls(columns, centre, np.where(scale > 0, scale, 1e-9 * abs(centre) + 1e-300))
@@ -201,21 +203,21 @@ class Numbers:
         """Whether a network with so many outputs fits."""
         return outputs == len(self.columns) == len(self.centre) == len(self.scale)
 
-    def encode(self, y: Any) -> NDArray[np.float64]:
+    def encode(self, y: TableLike) -> NDArray[np.float64]:
         """y as a matrix of numbers."""
         return _as_numbers(y, self.columns)
 
-    def for_network(self, y_true: NDArray[Any], outputs: int) -> dict[str, Any]:
-        """The result of `encode`, as arguments of `Examples`."""
+    def for_network(self, y_true: Array, outputs: int) -> dict[str, Array]:
+        """The result of `encode`, as arguments of `Network.examples`."""
         return {"Y": (y_true - self.centre) / self.scale}
 
-    def values(self, H: NDArray[Any]) -> NDArray[Any]:
+    def to_values(self, H: Array) -> Array:
         """The outputs in the targets' units."""
         return self.centre + self.scale * H
 
-    def decode(self, H: NDArray[Any]) -> NDArray[Any]:
-        """As `values`, but flat for a single target."""
-        return self.values(H)[:, 0] if H.shape[1] == 1 else self.values(H)
+    def decode(self, H: Array) -> Array:
+        """As `to_values`, but flat for a single target."""
+        return self.to_values(H)[:, 0] if H.shape[1] == 1 else self.to_values(H)
 
 
 Target = Classes | Multilabel | Numbers

@@ -1,15 +1,15 @@
 """Writing a model for other programs."""
 
 from pathlib import Path
-from typing import Any
 
 from fastmlp.errors import check_choice
 from fastmlp.exports.thetas import write_thetas
 from fastmlp.files import PathLike, atomic_write
+from fastmlp.model.adapters import ModelLike, as_model
 
 
-def export(model: Any, path: PathLike) -> None:
-    """Write a `Model` or a fitted estimator as `.onnx`, or as a `.mat` of Thetas."""
+def export(model: ModelLike, path: PathLike) -> None:
+    """Write a model as `.onnx`, or as a `.mat` of Thetas."""
     suffix, write = Path(path).suffix.lower(), write_thetas
     check_choice("the exported file's ending", suffix, (".onnx", ".mat"))
     if suffix == ".onnx":
@@ -21,4 +21,4 @@ def export(model: Any, path: PathLike) -> None:
             ) from None
         write = write_onnx
     with atomic_write(path) as file:
-        write(getattr(model, "model_", model), file)
+        write(as_model(model), file)

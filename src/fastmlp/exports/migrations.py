@@ -13,12 +13,15 @@ from fastmlp.data.schema import Categorical, ColumnType, Dropped, FileLayout, Sc
 from fastmlp.data.text import normalize
 from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
-from fastmlp.model import Model
+from fastmlp.model.history import History
+from fastmlp.model.metadata import HeldOut, Quality, Training
+from fastmlp.model.model import Model
+from fastmlp.model.recipe import Recipe
 
 _EXCEL_DAY_0 = -25_568  # 1899-12-31
 
 
-def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
+def _model_from_1(encoder: Any, picture: Any, training: dict[str, Any], **rest: Any) -> Model:
     """Version 1 had no schema: the encoder knew the columns, and `training` the file's layout."""
     source, types = training.pop("source", {}), dict[int, ColumnType]()
     layout = FileLayout(
@@ -42,7 +45,7 @@ def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
     unused = set(range(schema.width)) - set(used) if len(used) < schema.width else ()
     reasons = {at: encoder.left_out.get(str(schema.name(at)), "not used") for at in unused}
     schema.types |= {at: Dropped(reason) for at, reason in reasons.items()}
-    model = Model(schema, new, training=training, **rest)
+    model = Model(schema, new, image_shape=picture, training=_training_from_1(**training), **rest)
     # There is no checksum, so look for the damage that would otherwise show only later.
     arrays = [net.parameters for net in model.networks]
     if not arrays or not all(np.isfinite(array).all() for array in arrays):
@@ -50,6 +53,22 @@ def _model_from_1(encoder: Any, training: dict[str, Any], **rest: Any) -> Model:
     if len(model.histories) not in (0, len(arrays)):
         raise ValueError("its histories do not fit its networks")
     return model
+
+
+def _training_from_1(
+    recipe: Any = None,
+    histories: Any = (),
+    scores: Any = None,
+    split: Any = None,
+    credit: str = "",
+    **_: Any,
+) -> Training:
+    """Version 1 had plain dicts."""
+    held_out = split and HeldOut(split["data"], None, split["holdout"], split["seed"])
+    histories = [History(**fields) for fields in histories]
+    return Training(
+        recipe and Recipe(**recipe), histories, Quality(**scores or {}), held_out, None, credit
+    )
 
 
 def _number_from_1(has_gaps: bool, **fields: Any) -> tuple[NumberEncoder, None]:

@@ -1,18 +1,6 @@
-"""The model file: safetensors, with the structure as JSON in its metadata. See docs/model-file.md.
+"""Loading a model: the classes that a model file may hold."""
 
-Loading builds only the classes listed here, from numbers and strings. It never runs code.
-"""
-
-import dataclasses
-import json
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import safetensors
-import safetensors.numpy
-import xxhash
-from numpy.typing import NDArray
 
 from fastmlp.data.images import ImageShape
 from fastmlp.data.schema import Categorical, Dropped, FileLayout, Numeric, Schema, Temporal
@@ -21,27 +9,23 @@ from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
 from fastmlp.exports.migrations import BUILDERS
-from fastmlp.files import PathLike, atomic_write
-from fastmlp.model import Model
-from fastmlp.network import Network
+from fastmlp.files import PathLike
+from fastmlp.model.history import History
+from fastmlp.model.metadata import HeldOut, Quality, Training
+from fastmlp.model.model import Model
+from fastmlp.model.recipe import Recipe
+from fastmlp.model.serialization import read_document
 
-VERSION = 2
-_KEY, _CHECKSUM = "fastmlp", "xxh3_64"
 _CLASSES = {
     cls.__name__: cls
     for group in (
-        (Model, ImageShape, Sketch),
+        (Model, ImageShape, Training, Recipe, History, Quality, HeldOut, Sketch),
         (Schema, FileLayout, Numeric, Temporal, Categorical, Dropped),
         (MatrixEncoder, TableEncoder, NumberEncoder, OneHotEncoder, DateEncoder),
         (Classes, OneHotClasses, Multilabel, Numbers),
     )
     for cls in group
 }
-
-
-def save(model: Model, path: PathLike) -> None:
-    """Write a model atomically."""
-    write_document(path, "model", model)
 
 
 def load(path: PathLike) -> Model:
@@ -55,105 +39,7 @@ def load(path: PathLike) -> Model:
         from fastmlp.exports.thetas import read_thetas
 
         return read_thetas(path)
-    model = read_document(path, "model")
+    model = read_document(path, "model", lambda version: _CLASSES | BUILDERS.get(version, {}))
     if not isinstance(model, Model):
         raise ValueError(f"{path} is a damaged fastmlp model")
     return model
-
-
-def write_document(path: PathLike, kind: str, value: Any) -> None:
-    """Write a "model" or a "checkpoint"."""
-    tensors: dict[str, NDArray[Any]] = {}
-    text = json.dumps({"version": VERSION, kind: _pack(value, kind, tensors)}, default=str)
-    content = safetensors.numpy.save(tensors, {_KEY: text, _CHECKSUM: _checksum(text, tensors)})
-    with atomic_write(path) as file:
-        file.write(content)
-
-
-def read_document(path: Path, kind: str) -> Any:
-    """Read what `write_document` wrote."""
-    try:
-        with safetensors.safe_open(path, "numpy") as opened:
-            text, checksum = map((opened.metadata() or {}).get, (_KEY, _CHECKSUM))
-            tensors = {name: opened.get_tensor(name) for name in (opened.keys() if text else ())}
-    except (safetensors.SafetensorError, TypeError) as error:
-        raise ValueError(f"{path} is not a fastmlp {kind}, or is cut short ({error})") from None
-    if not text:
-        raise ValueError(f"{path} is a safetensors file from another program, not a fastmlp {kind}")
-    if checksum and checksum != _checksum(text, tensors):
-        raise ValueError(f"{path} is a damaged fastmlp {kind}: its checksum does not match")
-    try:
-        document = json.loads(text)
-        if document["version"] == VERSION and not checksum:
-            raise LookupError("no checksum")
-        if document["version"] <= VERSION and kind in document:
-            return _unpack(
-                document[kind], tensors, _CLASSES | BUILDERS.get(document["version"], {})
-            )
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        raise ValueError(f"{path} is a damaged fastmlp {kind} ({error!r})") from None
-    if document["version"] <= VERSION:
-        raise ValueError(f"{path} is a fastmlp file, but not a {kind}")
-    raise ValueError(
-        f"{path} has format version {document['version']}, and this fastmlp reads up to "
-        f"{VERSION}; upgrade fastmlp"
-    )
-
-
-def _checksum(text: str, tensors: dict[str, NDArray[Any]]) -> str:
-    hasher = xxhash.xxh3_64(text.encode())
-    for name in sorted(tensors):
-        hasher.update(tensors[name].tobytes())
-    return hasher.hexdigest()
-
-
-def _pack(value: Any, name: str, tensors: dict[str, NDArray[Any]]) -> Any:
-    """`value` as JSON data. Arrays of numbers move to `tensors`, named by where they were."""
-
-    def fields(kind: str, items: Any) -> dict[str, Any]:
-        return {kind: {key: _pack(item, f"{name}.{key}", tensors) for key, item in items.items()}}
-
-    if isinstance(value, Network):
-        return fields(
-            "Network",
-            {
-                "activation": value.activation,
-                "output": value.output,
-                "loss_setting": value.architecture.loss_setting,
-                "thetas": value.thetas,
-            },
-        )
-    if dataclasses.is_dataclass(value):
-        stored = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-        return fields(type(value).__name__, stored)
-    if isinstance(value, dict):
-        return fields("dict", value)
-    if isinstance(value, list | tuple):
-        return [_pack(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
-    if isinstance(value, np.ndarray) and value.dtype.kind not in "buif":
-        return fields(
-            "strings" if value.dtype.kind == "U" else "objects", {"items": value.tolist()}
-        )
-    if isinstance(value, np.ndarray):
-        tensors[name] = np.ascontiguousarray(value)
-        return {"tensor": {"name": name}}
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _unpack(data: Any, tensors: dict[str, NDArray[Any]], classes: dict[str, Any]) -> Any:
-    if isinstance(data, list):
-        return [_unpack(item, tensors, classes) for item in data]
-    if not isinstance(data, dict):
-        return data
-    ((kind, items),) = data.items()
-    fields = {key: _unpack(item, tensors, classes) for key, item in items.items()}
-    match kind:
-        case "dict":
-            return fields
-        case "tensor":
-            return tensors[fields["name"]]
-        case "strings" | "objects":
-            return np.array(fields["items"], str if kind == "strings" else object)
-        case "Network":
-            return Network.from_thetas(**fields, dtype=fields["thetas"][0].dtype)
-    return classes[kind](**fields)

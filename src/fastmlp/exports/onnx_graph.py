@@ -4,6 +4,7 @@ import itertools
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 from fastmlp.data.schema import Schema
@@ -11,16 +12,11 @@ from fastmlp.data.text import MISSING, Text
 from fastmlp.encoding.columns import PIECE, SQUASH, DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
-from fastmlp.model import Model
-from fastmlp.network import Network
+from fastmlp.model.model import Model
+from fastmlp.nn.activations import ACTIVATIONS
+from fastmlp.nn.losses import OUTPUTS
+from fastmlp.nn.network import Network
 
-_UNITS = {
-    "sigmoid": "Sigmoid",
-    "tanh": "Tanh",
-    "relu": "Relu",
-    "softmax": "Softmax",
-    "poisson": "Exp",
-}
 DOUBLE = np.dtype(np.float64)
 
 
@@ -43,22 +39,22 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(array, next(self._names)))
         return self.constants[-1].name
 
-    def cast(self, x: str, dtype: Any) -> str:
+    def cast(self, x: str, dtype: DTypeLike) -> str:
         return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def input(self, name: str, dtype: Any, width: int) -> str:
+    def input(self, name: str, dtype: DTypeLike, width: int) -> str:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows", width]))
         return name
 
-    def output(self, name: str, x: str, dtype: Any, *shape: int) -> None:
+    def output(self, name: str, x: str, dtype: DTypeLike, *shape: int) -> None:
         name += "_" * any(name == given.name for given in self.inputs)
         self.nodes.append(helper.make_node("Identity", [x], [name]))
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
 
 
-def _matrix(g: _Graph, schema: Schema, encoder: MatrixEncoder, dtype: Any) -> str:
+def _matrix(g: _Graph, schema: Schema, encoder: MatrixEncoder, dtype: DTypeLike) -> str:
     x = g.input("X", dtype, schema.width)
     x = g("Gather", x, encoder.used, axis=1) if encoder.used else x
     if encoder.scaling is None:
@@ -110,7 +106,7 @@ def _category(g: _Graph, part: OneHotEncoder, kind: Any, text: str) -> list[str]
     return [g.cast(g("Equal", found, np.array(part.codes, np.int64)), DOUBLE)]
 
 
-def _table(g: _Graph, schema: Schema, encoder: TableEncoder, dtype: Any) -> str:
+def _table(g: _Graph, schema: Schema, encoder: TableEncoder, dtype: DTypeLike) -> str:
     is_numeric = all(isinstance(part, NumberEncoder) for part in encoder.parts)
     whole = g.input("X", DOUBLE, schema.width) if is_numeric else None
     pieces = []
@@ -125,10 +121,12 @@ def _table(g: _Graph, schema: Schema, encoder: TableEncoder, dtype: Any) -> str:
 
 
 def _network(g: _Graph, net: Network, x: str) -> str:
-    for l, W in enumerate(net.layers, 2):
-        x = g("Gemm", x, W[1:], W[0])
-        unit = net.output if l == len(net.sizes) else net.activation
-        x = g(_UNITS[unit], x) if unit in _UNITS else x
+    activations = [(layer.activation, ACTIVATIONS[layer.activation]) for layer in net.layers[:-1]]
+    activations.append((net.output, OUTPUTS[net.output].activation))
+    for layer, W, (name, activation) in zip(net.layers, net.weights, activations, strict=True):
+        if activation.onnx is None:
+            raise ValueError(f"ONNX export does not know the activation of {name} units")
+        x = activation.onnx(g, layer.to_onnx(g, x, W))
     return g.cast(x, DOUBLE)
 
 

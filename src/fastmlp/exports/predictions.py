@@ -13,6 +13,7 @@ from fastmlp.data.table import is_null
 from fastmlp.data.text import factorize, to_str
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.files import PathLike, atomic_write, check_outputs
+from fastmlp.model.adapters import ModelLike, as_model
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,16 +21,16 @@ if TYPE_CHECKING:
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def predict_table(model: Any, data: Dataset, probabilities: bool = False) -> "pl.DataFrame":
+def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) -> "pl.DataFrame":
     """A row for each row of the data: its id if it has one, the prediction, and any probabilities."""
     import polars as pl
 
-    model = getattr(model, "model_", model)
+    model = as_model(model)
     target = model.target
     if probabilities and isinstance(target, Numbers):
         raise ValueError("a regression model gives no probabilities")
     with data.error_context():
-        values = model.values(data.table) if probabilities else None
+        values = model.predict_values(data.table) if probabilities else None
         predicted = model.predict(data.table) if values is None else target.decode(values)
     names = (
         ["prediction"]
@@ -62,9 +63,10 @@ def _spelled(values: Any) -> Any:
 
 
 def write_predictions(
-    model: Any, data: Dataset, to: PathLike | BinaryIO, probabilities: bool = False
+    model: ModelLike, data: Dataset, to: PathLike | BinaryIO, probabilities: bool = False
 ) -> None:
     """Write `predict_table` as CSV, to a path or an open binary file, a block of rows at a time."""
+    model = as_model(model)
     with contextlib.ExitStack() as stack:
         if isinstance(to, str | os.PathLike):
             check_outputs([to], data.files)
@@ -91,9 +93,8 @@ def _write_csv(table: "pl.DataFrame", file: BinaryIO, header: bool) -> None:
 
     table = table.with_columns(defused(column) for column in table if column.dtype == pl.String)
     table.columns = defused(pl.Series(table.columns)).to_list()
-    for top in range(
-        0, table.height, 100_000
-    ):  # through Python, whose errors on a closed pipe are tidy
+    # The text goes through Python, whose errors on a closed pipe are tidy.
+    for top in range(0, table.height, 100_000):
         text = table[top : top + 100_000].write_csv(include_header=header and not top)
         unwritten = memoryview(text.encode())
         while unwritten:  # a file with no buffer may take only a part

@@ -6,29 +6,29 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from fastmlp.arrays import Features, check_finite, to_dense
 from fastmlp.data.images import ImageShape
-from fastmlp.data.table import is_sparse
 from fastmlp.encoding.encoders import MatrixEncoder
 from fastmlp.encoding.targets import Classes
-from fastmlp.engine.data import check_finite
 from fastmlp.errors import error_context, preview
 from fastmlp.io.mat import read_matrices
-from fastmlp.model import Model
-from fastmlp.network import Network
+from fastmlp.model.model import Model
+from fastmlp.nn.layers import Dense
+from fastmlp.nn.network import Network
 
 
 def read_thetas(path: Path) -> Model:
     """The model in a Theta file: by the exercise's conventions, unless `write_thetas` said more."""
     with error_context(path):
         named = {name.lower(): matrix for name, matrix in read_matrices(path).items()}
-        thetas: list[Any] = []
+        thetas: list[Features] = []
         while (name := f"theta{len(thetas) + 1}") in named:
             thetas.append(named[name])
         if not thetas:
             raise ValueError(
                 f"it is not a model: it has no Theta1, only {preview(named) or 'nothing'}"
             )
-        net = Network.from_thetas([t.toarray() if is_sparse(t) else t for t in thetas])
+        net = Network.from_thetas(list(map(to_dense, thetas)))
         for l, theta in enumerate(net.thetas, 1):
             check_finite(f"Theta{l}", theta, net.dtype)
         model = Model.from_network(net)
@@ -38,7 +38,7 @@ def read_thetas(path: Path) -> Model:
             model = replace(model, target=Classes(labels, list(map(str, labels.tolist()))))
         if "picture" in named:
             height, width, by_rows = map(int, named["picture"].ravel())
-            model = replace(model, picture=ImageShape(height, width, "FC"[by_rows]))
+            model = replace(model, image_shape=ImageShape(height, width, "FC"[by_rows]))
         return model
 
 
@@ -50,6 +50,7 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
     obstacles = {
         f"an ensemble of {len(model.networks)} networks": len(model.networks) > 1,
         f"{net.activation} hidden units": net.activation != "sigmoid" and len(net.sizes) > 2,
+        "layers that are not dense": any(type(layer) is not Dense for layer in net.layers),
         f"{net.output} outputs": net.output != "sigmoid",
         "regression or multilabel targets": type(target) is not Classes,
         "a table's encoding (categories, dates, missing values, bins or squashing)": not isinstance(
@@ -76,13 +77,13 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
     if labels.tolist() != list(range(1, len(labels) + 1)):
         variables["labels"] = labels.astype(float if labels.dtype.kind in "buif" else str)
     if (
-        model.picture
-        and model.picture != ImageShape.square(model.schema.width, "F")
+        model.image_shape
+        and model.image_shape != ImageShape.square(model.schema.width, "F")
         and not encoder.used
     ):
         variables["picture"] = [
-            model.picture.height,
-            model.picture.width,
-            model.picture.order == "C",
+            model.image_shape.height,
+            model.image_shape.width,
+            model.image_shape.order == "C",
         ]
     savemat(file, variables)

@@ -3,16 +3,18 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastmlp.errors import check_positive
+from fastmlp.arrays import Array, Indices, TableLike
+from fastmlp.errors import check_positive, check_range
 from fastmlp.gradcheck.hints import explain, explain_order
 from fastmlp.gradcheck.result import Entry, GradientCheck, Part
-from fastmlp.gradcheck.subject import Subject, Unusable
-from fastmlp.network import Network
+from fastmlp.gradcheck.subject import CostFunction, Unusable
+from fastmlp.model.adapters import ModelLike, as_model
+from fastmlp.nn.network import Network
 
 _ALWAYS_ALL = 200  # up to this many parameters, every one is compared however long it takes
 _SECONDS = 0.4  # for sampling more than that
@@ -20,7 +22,7 @@ _WORK = 10_000_000  # of a Network's forward pass, counted as in `Architecture.r
 
 
 def check_gradient(
-    function: Callable[..., Any] | Network,
+    function: Callable[..., Any] | ModelLike,
     parameters: Any,
     *arguments: Any,
     gradient: Callable[..., Any] | None = None,
@@ -36,6 +38,7 @@ def check_gradient(
         check_gradient(cost_and_gradient, flat, shapes=[(25, 401), (10, 26)], order="F")
         check_gradient(cost, [Theta1, Theta2], gradient=backpropagation)
         check_gradient(net, X, Y, lam=1.0)
+        check_gradient(model, X, y)  # its first network, on rows and labels as it was trained on
 
     The function is called with the parameters, in the form given, and then `arguments`. It returns
     the cost and the gradient, which is flat or has the parameters' shapes. Matrices are taken to be
@@ -48,51 +51,59 @@ def check_gradient(
     notes: list[str] = []
     if lam is not None:
         arguments = (*arguments, lam)
-    if isinstance(function, Network):
-        subject, notes = _network_subject(function, parameters, *arguments)
+    if not callable(function):
+        costs, notes = _network_function(function, parameters, *arguments)
     else:
-        subject = Subject(function, parameters, arguments, gradient, shapes, order)
+        costs = CostFunction(function, parameters, arguments, gradient, shapes, order)
     try:
-        checker = _Checker(subject, step, np.random.default_rng(seed))
+        checker = _Checker(costs, step, np.random.default_rng(seed))
         parts = checker.run()
     except Unusable:
-        return GradientCheck([], list(subject.problems))
-    if subject.precision > 1e-10:
+        return GradientCheck([], list(costs.problems))
+    if costs.precision > 1e-10:
         notes.append("The function works in float32, so only errors above about 1% can be seen.")
-    problems = [*subject.problems, *explain_order(subject, checker.analytic, parts)]
+    problems = [*costs.problems, *explain_order(costs, checker.analytic, parts)]
     return GradientCheck(parts, problems, notes)
 
 
-def _network_subject(net: Network, X: Any, Y: Any, lam: float = 0.0) -> tuple[Subject, list[str]]:
-    twin = net.astype(np.float64)
-    X, Y, notes = np.asarray(X), np.asarray(Y), []
-    every = len(X) * twin.architecture.row_cost // _WORK
-    if every > 1 and len(X) == len(Y):
-        X, Y = X[::every], Y[::every]
+def _network_function(
+    model: ModelLike, X: TableLike, y: TableLike, lam: float = 0.0
+) -> tuple[CostFunction, list[str]]:
+    check_range("lambda", lam, 0)
+    if isinstance(model, Network):
+        net = model.astype(np.float64)
+        examples = net.examples(X, y)
+    else:
+        model = as_model(model)
+        net, (X, y_true) = model.networks[0].astype(np.float64), model.encode(X, y)
+        examples = replace(model, networks=[net]).examples(model.encoder.transform(X), y_true)
+    notes, every = [], examples.rows * net.architecture.row_cost() // _WORK
+    if every > 1:
+        examples = examples.subset(np.arange(0, examples.rows, every))
         notes.append(f"One row in {every} was used, to keep the check quick.")
 
-    def cost_and_gradient(parameters: NDArray[Any]) -> tuple[float, NDArray[Any]]:
-        twin.parameters = parameters
-        return twin.cost_and_gradient(X, Y, lam)
+    def cost_and_gradient(parameters: Array) -> tuple[float, Array]:
+        net.parameters = parameters
+        return net.objective.loss_and_gradient(examples, lam)
 
     shapes = [theta.shape for theta in net.thetas]
-    return Subject(cost_and_gradient, net.parameters, (), None, shapes, "F"), notes
+    return CostFunction(cost_and_gradient, net.parameters.copy(), (), None, shapes, "F"), notes
 
 
 class _Checker:
-    def __init__(self, subject: Subject, step: float, random: np.random.Generator) -> None:
-        self.subject, self.random = subject, random
-        self.cost, self.analytic = subject.cost(subject.start), subject.gradient()
-        self.positions = subject.split(np.arange(len(self.analytic)))
+    def __init__(self, costs: CostFunction, step: float, random: np.random.Generator) -> None:
+        self.costs, self.random = costs, random
+        self.cost, self.analytic = costs.cost(costs.start), costs.gradient()
+        self.positions = costs.split(np.arange(len(self.analytic)))
         if not np.isfinite(self.cost) or not np.isfinite(self.analytic).all():
             bad = np.flatnonzero(~np.isfinite(self.analytic))
             what = f"gradient of {self._name(bad[0])}" if np.isfinite(self.cost) else "cost"
-            subject.problems[f"The {what} is not a finite number."] = None
+            costs.problems[f"The {what} is not a finite number."] = None
             raise Unusable
-        is_single = subject.precision > 1e-10
+        is_single = costs.precision > 1e-10
         self.step, self.tolerance = (max(step, 1e-2), 1e-2) if is_single else (step, 1e-6)
 
-    def _groups(self) -> Iterator[tuple[int, str, NDArray[np.int64]]]:
+    def _groups(self) -> Iterator[tuple[int, str, Indices]]:
         for layer, positions in enumerate(self.positions, 1):
             if positions.ndim == 2 and positions.shape[1] > 1:
                 yield layer, "bias", positions[:, 0]
@@ -103,40 +114,43 @@ class _Checker:
     def _name(self, position: int) -> str:
         for layer, positions in enumerate(self.positions, 1):
             if (offset := position - positions.flat[0]) < positions.size:
-                index = np.unravel_index(offset, positions.shape, order=self.subject.order)
+                index = np.unravel_index(offset, positions.shape, order=self.costs.order)
                 return f"Theta{layer}[{', '.join(map(str, index))}]"
         raise IndexError(position)
 
-    def _compare(self, positions: NDArray[np.int64], typical: float) -> tuple[float, bool]:
-        """The slope along one entry or a random direction through several, and if it agrees."""
+    def _compare(self, positions: Indices, typical: float) -> tuple[float, bool]:
+        """The derivative along one entry or a random direction through several, and if it agrees."""
         direction = np.zeros_like(self.analytic)
         direction[positions] = 1 if len(positions) == 1 else self.random.normal(size=len(positions))
         direction /= np.sqrt(np.square(direction).sum())
-        claimed, start, slopes = (self.analytic * direction).sum(), self.subject.start, []
+        claimed, start, estimates = (self.analytic * direction).sum(), self.costs.start, []
         # A step across a ReLU's kink, or a sharp curve, misleads; a smaller one then agrees.
         for step in (self.step, self.step / 30, self.step / 1000)[: 3 if self.step < 1e-2 else 2]:
-            ahead, behind = (self.subject.cost(start + s * direction) for s in (step, -step))
-            slopes.append((ahead - behind) / (2 * step))
-            rounding = 8 * self.subject.precision * abs(self.cost) / step
+            ahead, behind = (self.costs.cost(start + s * direction) for s in (step, -step))
+            estimates.append((ahead - behind) / (2 * step))
+            rounding = 8 * self.costs.precision * abs(self.cost) / step
             # The last term is the differences' own error, which is all there is at a minimum.
             allowed = (
                 self.tolerance * max(abs(claimed), typical)
                 + rounding
                 + 10 * step**2 * (step < self.step)
             )
-            if abs(slopes[-1] - claimed) <= allowed:
-                return slopes[-1], True
-            if len(slopes) > 1 and abs(slopes[-1] - slopes[-2]) < abs(slopes[-1] - claimed) / 100:
+            if abs(estimates[-1] - claimed) <= allowed:
+                return estimates[-1], True
+            if (
+                len(estimates) > 1
+                and abs(estimates[-1] - estimates[-2]) < abs(estimates[-1] - claimed) / 100
+            ):
                 break  # the differences agree with each other, so the step is not to blame
-        return slopes[0], False
+        return estimates[0], False
 
     def _entry(self, position: int, typical: float) -> Entry:
-        slope, agrees = self._compare(np.array([position]), typical)
+        numerical, agrees = self._compare(np.array([position]), typical)
         return Entry(
-            self._name(position), int(position), float(self.analytic[position]), slope, agrees
+            self._name(position), int(position), float(self.analytic[position]), numerical, agrees
         )
 
-    def _hunt(self, positions: NDArray[np.int64], typical: float) -> Entry:
+    def _bisect(self, positions: Indices, typical: float) -> Entry:
         """Halve a group that is wrong as a whole, down to one entry."""
         while len(positions) > 1:
             first, second = np.array_split(positions, 2)
@@ -160,8 +174,8 @@ class _Checker:
         for (layer, kind, positions), entries, size in zip(groups, found, typical, strict=True):
             passed = all(entry.agrees for entry in entries)
             if passed and len(entries) < len(positions) and not self._compare(positions, size)[1]:
-                entries.append(self._hunt(positions, size))
+                entries.append(self._bisect(positions, size))
                 passed = entries[-1].agrees
-            hint = "" if passed else explain(kind, entries, self.subject.start)
+            hint = "" if passed else explain(kind, entries, self.costs.start)
             parts.append(Part(layer, kind, len(positions), entries, passed, hint))
         return parts

@@ -1,15 +1,13 @@
 """Recognising the usual mistakes from the pattern of a gradient's errors."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.gradcheck.result import Entry, Part
-from fastmlp.gradcheck.subject import Subject
+from fastmlp.gradcheck.subject import CostFunction
 
 
-def _ratio(a: NDArray[Any], b: NDArray[Any]) -> float | None:
+def _ratio(a: Array, b: Array) -> float | None:
     """c, if a = c * b."""
     if len(a) < 2 or not b.any():
         return None
@@ -17,7 +15,7 @@ def _ratio(a: NDArray[Any], b: NDArray[Any]) -> float | None:
     return float(c) if np.linalg.norm(a - c * b) <= 1e-3 * np.linalg.norm(a) else None
 
 
-def explain(kind: str, entries: list[Entry], parameters: NDArray[Any]) -> str:
+def explain(kind: str, entries: list[Entry], parameters: Array) -> str:
     """The likely cause of the errors in one layer's bias or weights."""
     analytic, numerical = np.array([(entry.analytic, entry.numerical) for entry in entries]).T
     if not analytic.any():
@@ -27,7 +25,7 @@ def explain(kind: str, entries: list[Entry], parameters: NDArray[Any]) -> str:
     excess = _ratio(analytic - numerical, parameters[[entry.position for entry in entries]])
     if excess is None:
         if kind == "weights":
-            return "If the bias is right, look at the penalty: it must use the current weights."
+            return "If the bias is right, look at the L2 penalty: it must use the current weights."
         return "Look at this layer's delta."
     size = f"The error is {excess:.4g} times the {kind}: "
     if kind == "bias":
@@ -35,20 +33,18 @@ def explain(kind: str, entries: list[Entry], parameters: NDArray[Any]) -> str:
         return size + f"the bias is penalised in the {where}. It should be in neither."
     if excess < 0:
         return size + "the penalty's gradient, lambda/m * Theta, is left out or too small."
-    return size + "the penalty is larger in the gradient than in the cost."
+    return size + "the L2 penalty is larger in the gradient than in the cost."
 
 
-def explain_order(subject: Subject, analytic: NDArray[Any], parts: list[Part]) -> list[str]:
+def explain_order(costs: CostFunction, analytic: Array, parts: list[Part]) -> list[str]:
     """A message if the gradient's numbers are right, but flattened the other way."""
     if all(part.passed for part in parts):
         return []
-    other = "C" if subject.order == "F" else "F"
-    rearranged = np.concatenate(
-        [a.ravel(subject.order) for a in subject.split(analytic, order=other)]
-    )
+    other = "C" if costs.order == "F" else "F"
+    rearranged = np.concatenate([a.ravel(costs.order) for a in costs.split(analytic, order=other)])
     entries = [entry for part in parts for entry in part.entries]
     numerical = np.array([entry.numerical for entry in entries])
     error = rearranged[[entry.position for entry in entries]] - numerical
     if np.linalg.norm(error) > 1e-6 * np.linalg.norm(numerical):
         return []
-    return [f"The gradient is right but flattened in order {other!r}, not {subject.order!r}."]
+    return [f"The gradient is right but flattened in order {other!r}, not {costs.order!r}."]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastmlp.gradcheck.check import check_gradient
 from fastmlp.gradcheck.result import GradientCheck
-from fastmlp.network import Network
+from fastmlp.nn.network import Network
 
 
 def _fill(rows: int, columns: int) -> NDArray[np.float64]:

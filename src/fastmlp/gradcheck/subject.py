@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.errors import check_choice
 
 
@@ -14,7 +15,7 @@ class Unusable(Exception):
     """The function's result cannot be compared at all."""
 
 
-class Subject:
+class CostFunction:
     """The function under test. `start` holds its parameters, flat, in the given order."""
 
     def __init__(
@@ -44,9 +45,7 @@ class Subject:
             )
         self.precision = float(np.finfo(np.float64).eps)
 
-    def split(
-        self, flat: NDArray[Any], shapes: Any = None, order: Any = None
-    ) -> list[NDArray[Any]]:
+    def split(self, flat: Array, shapes: Any = None, order: Any = None) -> list[Array]:
         """A flat vector as one array per layer."""
         shapes = shapes or self.shapes
         pieces = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
@@ -54,7 +53,7 @@ class Subject:
             p.reshape(s, order=order or self.order) for p, s in zip(pieces, shapes, strict=True)
         ]
 
-    def _call(self, function: Callable[..., Any], point: NDArray[Any]) -> Any:
+    def _call(self, function: Callable[..., Any], point: Array) -> Any:
         scratch = point.copy()
         arrays = self.split(scratch, self._given_shapes)
         result = function(arrays if self._takes_list else arrays[0], *self._arguments)
@@ -66,7 +65,7 @@ class Subject:
             ] = None
         return result
 
-    def cost(self, point: NDArray[Any]) -> float:
+    def cost(self, point: Array) -> float:
         """The cost at a flat vector of parameters."""
         result = self._call(self._function, point)
         if self._gradient is None:

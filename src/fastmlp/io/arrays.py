@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from fastmlp import memory
+from fastmlp.arrays import is_sparse
 from fastmlp.data.images import ImageShape
 from fastmlp.data.schema import FileLayout
-from fastmlp.data.table import is_sparse
 from fastmlp.errors import error_context, preview
 from fastmlp.io.mat import read_matrices
 from fastmlp.io.source import Block, Options, Source, read_bytes
@@ -31,8 +31,8 @@ def _as_rows(X: Any, order: str = "C", **more: Any) -> Source:
     if X.ndim == 4 and X.shape[-1] == 1:
         X = X[..., 0]
     if X.ndim == 3:
-        picture = ImageShape(X.shape[1], X.shape[2], order)
-        return Source.of(picture.flatten(X), picture=picture, order=order, **more)
+        image_shape = ImageShape(X.shape[1], X.shape[2], order)
+        return Source.of(image_shape.flatten(X), image_shape=image_shape, order=order, **more)
     if X.ndim == 0 or X.dtype.names:
         raise ValueError("it does not hold a plain array with a row per example")
     X = X if X.ndim == 2 else X.reshape(len(X), math.prod(X.shape[1:]))

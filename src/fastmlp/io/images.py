@@ -7,12 +7,11 @@ import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from fastmlp.arrays import Array
 from fastmlp.data.images import ImageShape
 from fastmlp.errors import FileError, preview
 from fastmlp.io.source import Options, Source
@@ -75,7 +74,7 @@ def as_grey(image: Image.Image) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("L")
     grey, alpha = image.convert("RGBA").convert("LA").split()
-    cover: NDArray[Any] = np.asarray(alpha)
+    cover: Array = np.asarray(alpha)
     # Light ink on nothing needs a dark background; anything else is taken to lie on white paper.
     is_light_ink = (
         cover.mean() < 128 and cover.any() and np.average(np.asarray(grey), weights=cover) > 170
@@ -124,12 +123,12 @@ def read_images(path: Path, options: Options) -> Source:
     # Deep images keep their own values, so that one scale holds for every file and every folder.
     if is_deep.any() and not is_deep.all() and images[is_deep].max() > 255:
         images[~is_deep] *= 257
-    picture = ImageShape(*shape, options.order or "C")
+    image_shape = ImageShape(*shape, options.order or "C")
     return Source.of(
-        picture.flatten(images if is_deep.any() else images.astype(np.uint8)),
+        image_shape.flatten(images if is_deep.any() else images.astype(np.uint8)),
         labels=np.array(classes, object) if folders else None,
         ids=np.array(list(map("/".join, places)), object),
-        picture=picture,
+        image_shape=image_shape,
         notes=notes,
         files=files,
     )

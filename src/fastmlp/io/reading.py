@@ -8,60 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmlp.arrays import is_sparse
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape
 from fastmlp.data.inference import as_list
 from fastmlp.data.labels import LabelColumn, guess_label_column, parse_labels
 from fastmlp.data.schema import Dropped, Numeric
-from fastmlp.data.table import Table, is_sparse
+from fastmlp.data.table import Table
 from fastmlp.errors import check_choice, error_context, preview
-from fastmlp.files import PathLike
 from fastmlp.io.formats import open_source, spooled
-from fastmlp.io.request import Columns, Request
+from fastmlp.io.request import Request
 from fastmlp.io.scanning import Scan
 from fastmlp.io.source import Options, Source
 
 LARGE_BYTES = 2**28
 
 
-def read_data(path: PathLike, target: Columns = None, **arguments: Any) -> Dataset:
-    """Read a table, a file of arrays or a folder of images. docs/files.md lists the formats.
-
-    Columns are given by name, by a pattern such as "Class*", or by position (0 first, -1 last).
-
-    Args:
-        path: A file, a folder, a pipe, or "-" for standard input.
-        target: The label's column, or several.
-        labels: A file that holds the labels instead.
-        task: "classify" or "regress", where the labels could be either.
-        model: Read the file by this model's schema.
-        labelled: Whether labels are needed, and rows without one are dropped. By default they are,
-            unless there is a model.
-        id_column: A column to keep as `ids`, spelled as it is in the file.
-        weight: The column that holds the rows' weights.
-        group: A column whose equal values mark rows that every split keeps together.
-        time: A column of dates or numbers. Every split then sets the latest rows aside.
-        drop: Columns to leave out.
-        categorical: Columns that hold categories, even if they look like numbers.
-        numeric: Columns that hold numbers. Any other text in them is missing.
-        date_format: A `strptime` format for the columns that it fits, or a dict of one for each.
-        header, separator, decimal, encoding, sheet, features, shape, order: See `io.source.Options`.
-    """
-    return _read(Path(path), {"target": target, **arguments}, may_stream=False)
-
-
-def open_data(path: PathLike, target: Columns = None, **arguments: Any) -> Dataset:
-    """As `read_data`, but a large .npy, Parquet or text table stays on disk and is read in blocks."""
-    return _read(Path(path), {"target": target, **arguments}, may_stream=True)
-
-
-def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
+def read_dataset(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
+    """`fastmlp.read_data` describes the arguments. With `may_stream`, a large file stays on disk."""
     own = {field.name for field in fields(Request)} & arguments.keys()
     request = Request(**{name: arguments.pop(name) for name in own})
     options = Options(targets=tuple(map(str, as_list(request.target))), **arguments)
     check_choice("the decimal mark", options.decimal or ".", ".,")
     if model := request.model:
-        shape = model.picture and (model.picture.height, model.picture.width)
+        shape = model.image_shape and (model.image_shape.height, model.image_shape.width)
         options = replace(options, schema=model.schema, shape=options.shape or shape)
     with error_context(path):
         source = open_source(path, options)
@@ -77,7 +47,7 @@ def _read(path: Path, arguments: dict[str, Any], may_stream: bool) -> Dataset:
         skipped = [f"Skipped {_lines(at)} ({why})." for why, at in scan.skipped.items() if at]
         data.notes = source.notes + skipped
         data.files = [path, *source.files, *([Path(request.labels)] if request.labels else [])]
-        data = _with_picture(data, source, first, options, model)
+        data = _with_image_shape(data, source, first, options, model)
         if not request.labelled:
             return data
         is_missing = _add_labels(data, source, scan.label_columns(), request, options)
@@ -91,25 +61,25 @@ def _lines(lines: list[int], unit: str = "line") -> str:
     return f"{unit}{'s' * (len(lines) > 1)} {preview(lines, 5)}"
 
 
-def _with_picture(
+def _with_image_shape(
     data: Dataset, source: Source, first: Table, options: Options, model: Any
 ) -> Dataset:
     """Images that a model lists in the other pixel order are turned to suit it."""
-    own, order, schema = source.picture, options.order or source.order, data.schema
+    own, order, schema = source.image_shape, options.order or source.order, data.schema
     pixels = schema.width - len(schema.dropped)
-    if model and own and model.picture and own.order != model.picture.order:
-        data = replace(data, source=Table(model.picture.flatten(own.upright(data.X))))
+    if model and own and model.image_shape and own.order != model.image_shape.order:
+        data = replace(data, source=Table(model.image_shape.flatten(own.upright(data.X))))
     if model:
-        data.picture = model.picture
+        data.image_shape = model.image_shape
     elif own:
-        data.picture = own
+        data.image_shape = own
     elif options.shape:
         shape = ImageShape(*options.shape, order)
         # An id column is recognised only in training, so it may still be among the columns.
         has_id = bool(schema.names) and pixels == shape.height * shape.width + 1
-        data.picture = shape.check(pixels - has_id)
+        data.image_shape = shape.check(pixels - has_id)
     elif schema.is_numeric and ImageShape.square(pixels):
-        data.picture = find_image_shape(first.drop(schema.dropped), order)
+        data.image_shape = find_image_shape(first.drop(schema.dropped), order)
     return data
 
 
@@ -128,7 +98,7 @@ def _add_labels(
             columns = _only_labels(Source.of(source.labels.reshape(data.rows, -1)), options)[0]
         elif not columns:
             raise ValueError("it has no labels; give --target or --labels")
-        are_codes = source.whole is not None or data.picture is not None
+        are_codes = source.whole is not None or data.image_shape is not None
         known = getattr(target, "labels", None)
         Y, is_missing, data.task, notes = parse_labels(columns, request.task, are_codes, known)
     if is_missing.all():

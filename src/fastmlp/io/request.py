@@ -38,7 +38,6 @@ class Request:
 
     def __post_init__(self) -> None:
         check_choice("task", self.task or "classify", ("classify", "regress"))
-        self.model = getattr(self.model, "model_", self.model)
         self.task = self.model.task if self.model else self.task
         self.labelled = self.model is None if self.labelled is None else self.labelled
         if self.model and (as_list(self.drop) or as_list(self.categorical)):

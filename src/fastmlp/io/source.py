@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from numpy.typing import NDArray
-
+from fastmlp.arrays import Array
 from fastmlp.data.images import ImageShape
 from fastmlp.data.schema import ColumnType, FileLayout, Schema
 from fastmlp.data.table import Table
@@ -49,7 +48,7 @@ class Block(NamedTuple):
     """Consecutive rows, their lines if the file has lines, and the lines skipped for each reason."""
 
     table: Table
-    lines: NDArray[Any] | None = None
+    lines: Array | None = None
     skipped: dict[str, list[int]] | None = None
 
 
@@ -79,9 +78,9 @@ class Source:
     is_typed: bool = True
     decimal: str | None = None
     layout: FileLayout = field(default_factory=FileLayout)
-    labels: NDArray[Any] | None = None
-    ids: NDArray[Any] | None = None
-    picture: ImageShape | None = None
+    labels: Array | None = None
+    ids: Array | None = None
+    image_shape: ImageShape | None = None
     order: str = "C"
     notes: list[str] = field(default_factory=list)
     whole: Table | None = None

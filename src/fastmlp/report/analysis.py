@@ -1,59 +1,65 @@
 """What a report says about a model beyond its scores."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from fastmlp import metrics
+from fastmlp.arrays import TableLike, to_dense
 from fastmlp.data.table import as_table
 from fastmlp.encoding.encoders import TableEncoder
 from fastmlp.encoding.targets import Classes, Numbers
-from fastmlp.evaluation import Evaluation
+from fastmlp.model import metrics
+from fastmlp.model.adapters import ModelLike, as_model
+from fastmlp.model.evaluation import Evaluation
 
 _WORK = 4e9  # for all the permutations together, counted as in `Architecture.row_cost`
 
 
 def row_errors(evaluation: Evaluation) -> NDArray[np.float64]:
     """How badly each row was predicted; 0 for a class that is right."""
-    values, truth = evaluation.values, evaluation.truth
+    y_pred, y_true = evaluation.y_pred, evaluation.y_true
     if isinstance(evaluation.target, Classes):
-        return values.max(axis=1) * (values.argmax(axis=1) != truth)
+        return y_pred.max(axis=1) * (y_pred.argmax(axis=1) != y_true)
     if isinstance(evaluation.target, Numbers):
-        return (abs(values - truth) / evaluation.target.scale).sum(axis=1)
-    return (abs(values - truth) * ((values > 0.5) != truth)).sum(axis=1)
+        return (abs(y_pred - y_true) / evaluation.target.scale).sum(axis=1)
+    return (abs(y_pred - y_true) * ((y_pred > 0.5) != y_true)).sum(axis=1)
 
 
 def permutation_importance(
-    model: Any, X: Any, y: Any, seed: int = 0, sample_weight: Any = None
+    model: ModelLike,
+    X: TableLike,
+    y: TableLike,
+    seed: int = 0,
+    sample_weight: ArrayLike | None = None,
 ) -> dict[str, float]:
     """How much the log loss or RMSE rises when each column is shuffled, the largest first.
 
     Many rows are sampled, so that it takes about a second.
     """
-    model = getattr(model, "model_", model)
+    model = as_model(model)
     encoder, table, random = model.encoder, as_table(X), np.random.default_rng(seed)
     if isinstance(encoder, TableEncoder):
         positions, widths = [p.position for p in encoder.parts], [p.width for p in encoder.parts]
     else:
         positions, widths = model.schema.features, [1] * encoder.width
-    row_cost = len(model.networks) * model.networks[0].architecture.row_cost
+    row_cost = len(model.networks) * model.networks[0].architecture.row_cost()
     count = int(np.clip(_WORK / row_cost / len(widths), 50, 5000))
     rows = np.sort(random.permutation(table.rows)[:count])
     repeats = int(np.clip(count // len(rows), 1, 5))
     inputs = model.inputs(table.take(rows), warn=False)
-    inputs = np.tile(inputs.toarray() if hasattr(inputs, "toarray") else inputs, (repeats, 1))
-    truth = np.concatenate([model.target.encode(y)[rows]] * repeats)
+    inputs = np.tile(to_dense(inputs), (repeats, 1))
+    y_true = np.concatenate([model.target.encode(y)[rows]] * repeats)
     weights = (
         None
         if sample_weight is None
         else np.tile(np.asarray(sample_weight)[rows] + 1e-300, repeats)
     )
-    metric = metrics.rmse if isinstance(model.target, Numbers) else metrics.log_loss
+    metric = "rmse" if isinstance(model.target, Numbers) else "log_loss"
 
     def loss() -> float:
-        outputs = [net.predictor(inputs, scaling=encoder.scaling) for net in model.networks]
-        return metric(model.target.values(np.mean(outputs, axis=0)), truth, weights)
+        outputs = [net.predictor.predict(inputs, scaling=encoder.scaling) for net in model.networks]
+        return metrics.score(
+            metric, model.target.to_values(np.mean(outputs, axis=0)), y_true, weights
+        )
 
     base, found = loss(), {}
     for position, width, stop in zip(positions, widths, np.cumsum(widths), strict=True):

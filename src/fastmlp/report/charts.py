@@ -14,7 +14,9 @@ from matplotlib.ticker import (
     PercentFormatter,
 )
 
-from fastmlp.evaluation import Evaluation
+from fastmlp.encoding.targets import Classes
+from fastmlp.model.evaluation import Evaluation
+from fastmlp.model.history import History
 from fastmlp.report.style import (
     FAINT,
     HELD_OUT,
@@ -25,7 +27,6 @@ from fastmlp.report.style import (
     new_plot,
     plain,
 )
-from fastmlp.training.history import History
 
 _SLANTED: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
 
@@ -60,8 +61,13 @@ def plot_costs(history: History) -> Figure:
 
 def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24) -> Figure:
     """Which classes are taken for which. Of many classes, the `most` confused are shown."""
-    classes, y_true, y_pred = evaluation.classes, evaluation.truth, evaluation.values.argmax(axis=1)
-    evaluation.confusion_of([])  # which refuses other kinds of target
+    classes, y_true, y_pred = (
+        evaluation.classes,
+        evaluation.y_true,
+        evaluation.y_pred.argmax(axis=1),
+    )
+    if not isinstance(evaluation.target, Classes):
+        raise ValueError("a confusion matrix needs one class a row")
     involved = np.bincount(np.r_[y_true, y_pred][np.tile(y_true != y_pred, 2)], None, len(classes))
     most_confused = set(np.argsort(-involved, kind="stable")[:most].tolist())
     shown = [k for k in evaluation.display_order if k in most_confused]
@@ -134,12 +140,12 @@ def plot_sweep(
 def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
     """One target's errors against its predictions."""
     figure, axes = chart()
-    every = 1 + len(evaluation.values) // 5000
-    predicted, truth = evaluation.values[::every, column], evaluation.truth[::every, column]
+    every = 1 + len(evaluation.y_pred) // 5000
+    predicted, y_true = evaluation.y_pred[::every, column], evaluation.y_true[::every, column]
     axes.axhline(0, color=FAINT)
     axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_all_digits)
     axes.yaxis.set_major_formatter(_all_digits)
-    axes.plot(predicted, truth - predicted, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
+    axes.plot(predicted, y_true - predicted, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
     axes.set(
         xlabel=f"predicted {plain(evaluation.target.columns[column])}", ylabel="true less predicted"
     )
@@ -148,20 +154,24 @@ def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
 
 def plot_calibration(evaluation: Evaluation) -> Figure:
     """How often the answers of each level of confidence are right."""
-    values, truth = evaluation.values, evaluation.truth
-    if truth.ndim == 1:
-        sure, is_right = values.max(axis=1), values.argmax(axis=1) == truth
+    y_pred, y_true = evaluation.y_pred, evaluation.y_true
+    if y_true.ndim == 1:
+        confidence, is_right = y_pred.max(axis=1), y_pred.argmax(axis=1) == y_true
     else:
-        sure, is_right = np.maximum(values, 1 - values).ravel(), ((values > 0.5) == truth).ravel()
-    bins = np.minimum(sure * 10, 9).astype(int)
+        confidence, is_right = (
+            np.maximum(y_pred, 1 - y_pred).ravel(),
+            ((y_pred > 0.5) == y_true).ravel(),
+        )
+    bins = np.minimum(confidence * 10, 9).astype(int)
     counts = np.bincount(bins)
     x, y = (
-        np.bincount(bins, weights)[counts > 0] / counts[counts > 0] for weights in (sure, is_right)
+        np.bincount(bins, weights)[counts > 0] / counts[counts > 0]
+        for weights in (confidence, is_right)
     )
     figure, axes = chart(4.2, 3.4)
     axes.plot([x.min(), 1], [x.min(), 1], "--", color=FAINT)
     axes.plot(x, y, color=TRAINING)
-    axes.scatter(x, y, 12 + 150 * np.sqrt(counts[counts > 0] / len(sure)), color=TRAINING)
+    axes.scatter(x, y, 12 + 150 * np.sqrt(counts[counts > 0] / len(confidence)), color=TRAINING)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
     axes.set(xlabel="confidence", ylabel="right")

@@ -1,44 +1,47 @@
 """The page for any model: how good it is, where it goes wrong, and what it looks at."""
 
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastmlp.arrays import to_dense
 from fastmlp.data.dataset import Dataset
-from fastmlp.data.table import is_sparse
 from fastmlp.encoding.targets import Classes, Numbers
-from fastmlp.evaluation import Evaluation
 from fastmlp.files import PathLike, check_outputs
-from fastmlp.metrics import show_number
-from fastmlp.model import Model
-from fastmlp.report import analysis, charts, pictures
+from fastmlp.model.adapters import ModelLike, as_model
+from fastmlp.model.evaluation import Evaluation
+from fastmlp.model.metrics import show_number
+from fastmlp.model.model import Model
+from fastmlp.report import analysis, charts, images
 from fastmlp.report.page import Responsive, Section, write_page
 from fastmlp.report.quality import describe_quality, score_rows
+from fastmlp.training.summary import units
 
 _MOST_PERMUTED = 2000  # columns
 _MOST_CELLS_SHOWN = 12
 
 
-def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str:
-    """Write one self-contained HTML page about a `Model` or a fitted estimator, and give its verdict.
+def write_report(model: ModelLike, path: PathLike, data: Dataset | None = None) -> str:
+    """Write one self-contained HTML page about a model, and give its verdict.
 
     If `data` is the file that it was trained on, only the rows that were held out are scored.
     """
     check_outputs([path], data.files if data else ())
-    model = getattr(model, "model_", model)
+    model = as_model(model)
     scored = score_rows(model, data) if data else None
     quality, headlines = describe_quality(model, scored)
     sections = [quality, *_training(model)]
     if scored:
         data, result = scored.data, scored.result
         sections += [*_errors(result), _worst(model, data, result), *_importance(model, data)]
-    if model.picture:
-        plot = pictures.plot_hidden_units(model)
+    if model.image_shape:
+        plot = images.plot_hidden_units(model)
         caption = "Red pixels excite a unit and blue ones inhibit it."
         sections.append(Section("What the first layer looks for", plots=[(plot, caption)]))
     net, count, names = model.networks[0], len(model.networks), model.target.columns
-    networks = f"{count} network{'s' * (count > 1)} of {net.activation} units"
+    networks = f"{count} network{'s' * (count > 1)} of {units(net)}"
     headlines.append(("-".join(map(str, net.sizes)), networks))
     subject = ", ".join(names) if len(names) < 4 else f"{len(names)} targets"
     write_page(path, f"A model of {subject}", headlines, sections)
@@ -46,13 +49,13 @@ def write_report(model: Any, path: PathLike, data: Dataset | None = None) -> str
 
 
 def _training(model: Model) -> list[Section]:
-    if not model.histories:
+    if not (model.histories and model.training.recipe):
         return []
     history = model.histories[0]
     text = [f"Why training ended: {history.stop_reason}."]
     if len(model.networks) > 1:
         text[0] += f" These curves are of the first of its {len(model.networks)} networks."
-    if model.training.get("scores", {}).get("is_by_time"):
+    if model.training.scores.is_by_time:
         text.append(
             "They are from the run with validation rows. The model was then trained on all rows."
         )
@@ -65,9 +68,9 @@ def _training(model: Model) -> list[Section]:
     text += [
         f"Left out: {name} ({why})."
         for name, why in list(model.left_out.items())[:8]
-        if not model.picture
+        if not model.image_shape
     ]
-    recipe = model.training["recipe"].items()
+    recipe = asdict(model.training.recipe).items()
     settings = [
         [name.replace("_", " "), f"{value:.3g}" if isinstance(value, float) else value]
         for name, value in recipe
@@ -119,9 +122,9 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
     worst = np.argsort(-errors, kind="stable")[: min(15, np.count_nonzero(errors))]
     if not len(worst):
         return Section("Worst mistakes", ["There are none."])
-    if model.picture and isinstance(target, Classes):
+    if model.image_shape and isinstance(target, Classes):
         rows = data.take(np.sort(result.positions[np.argsort(-errors)[:24]]))
-        draw = partial(pictures.plot_mistakes, model, rows.table, rows.y)
+        draw = partial(images.plot_mistakes, model, rows.table, rows.y)
         plot = Responsive(draw(), lambda: draw(most=12, columns=4))
         return Section(
             "Worst mistakes", plots=[(plot, "True class → prediction, and how sure it was.")]
@@ -142,7 +145,7 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
 
     rows = data.take(result.positions[worst]).load()
     table = [
-        [line, answer(result.truth[row]), answer(result.values[row]), cells]
+        [line, answer(result.y_true[row]), answer(result.y_pred[row]), cells]
         for line, row, cells in zip(rows.lines, worst, _cells(rows), strict=True)
     ]
     return Section(
@@ -152,8 +155,7 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
 
 def _cells(data: Dataset) -> list[str]:
     """Each row's first values, as text."""
-    X = data.table.data[:, :_MOST_CELLS_SHOWN]
-    X = X.toarray() if is_sparse(X) else X
+    X = to_dense(data.table.data[:, :_MOST_CELLS_SHOWN])
     names = [data.schema.name(at) for at in range(X.shape[1])]
     rows = X.rows() if hasattr(X, "rows") else X.tolist()
     digits = 7 if getattr(X, "dtype", None) == np.float32 else 12
@@ -177,7 +179,7 @@ def _cell(value: Any, digits: int) -> str:
 
 
 def _importance(model: Model, data: Dataset) -> list[Section]:
-    if model.picture or model.schema.width > _MOST_PERMUTED:
+    if model.image_shape or model.schema.width > _MOST_PERMUTED:
         return []
     data = data.with_sample(0).sample()
     found = analysis.permutation_importance(model, data.table, data.y, 0, data.weights)

@@ -1,13 +1,14 @@
 """A report's scores, each labelled with what is known about the rows that it is of."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
-from fastmlp import workflow
 from fastmlp.data.dataset import Dataset
 from fastmlp.encoding.targets import Classes
-from fastmlp.evaluation import Evaluation
-from fastmlp.metrics import DESCRIPTIONS, score_table, show_score
-from fastmlp.model import Model
+from fastmlp.model import scoring
+from fastmlp.model.evaluation import Evaluation
+from fastmlp.model.metrics import METRICS, score_table, show_score
+from fastmlp.model.model import Model
 from fastmlp.report.page import Section
 from fastmlp.report.verdict import verdict
 
@@ -26,19 +27,19 @@ class Scored(NamedTuple):
 def score_rows(model: Model, data: Dataset) -> Scored:
     """Score the held-out rows of the training file, a sample of other large data, or else all."""
     name = data.path.name if data.path else "the data"
-    if held_out := workflow.held_out_rows(model, data):
+    if held_out := scoring.held_out_rows(model, data):
         account = f"Scored on the {held_out.rows:,} rows of {name} that training held out."
-        return Scored(held_out, workflow.score(model, held_out), _HELD_OUT, account)
+        return Scored(held_out, scoring.score(model, held_out), _HELD_OUT, account)
     account, result = (
         f"Scored on the {data.rows:,} rows of {name}.",
-        workflow.score_unknown_rows(model, data),
+        scoring.score_unknown_rows(model, data),
     )
     if result.training_rows:
         account += (
-            f" The model was trained on {workflow.how_many(result)} of them, so this is a training "
+            f" The model was trained on {scoring.how_many(result)} of them, so this is a training "
             "score, which flatters it."
         )
-    elif "sketch" not in model.training:
+    elif not model.training.sketch:
         account += " The model has no sketch of its training rows, so these may include them."
     else:
         account += (
@@ -49,13 +50,13 @@ def score_rows(model: Model, data: Dataset) -> Scored:
 
 def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list[tuple[str, str]]]:
     """The section that begins with the verdict, and the page's headlines."""
-    stored: dict[str, Any] = dict(model.training.get("scores", {}))
-    columns = {_HELD_OUT: stored.get("held_out"), "training": stored.get("training")}
-    constant, text = stored.get("held_out_constant") or stored.get("training_constant"), []
+    stored = model.training.scores
+    columns = {_HELD_OUT: stored.held_out, "training": stored.training}
+    constant, text = stored.held_out_constant or stored.training_constant, []
     rows = "held-out rows that it never saw"
-    if stored.get("is_by_time"):
+    if stored.is_by_time:
         rows = "the latest rows, before it learned from those too"
-    if note := workflow.repeats_note(stored):
+    if note := scoring.repeats_note(stored):
         rows, text = "held-out rows", [note]
     if scored:
         result, constant = scored.result, scored.result.constant
@@ -63,31 +64,29 @@ def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list
             t: s for t, s in columns.items() if t != scored.title
         }
         text.insert(0, scored.account)
-        if not stored.get("held_out") and not result.training_rows:
+        if not stored.held_out and not result.training_rows:
             rows, is_useless = (
                 "these rows, if they are new to it",
-                workflow.is_useless(model, result),
+                scoring.is_useless(model, result),
             )
-            stored |= {
-                "held_out": result.scores,
-                "held_out_constant": constant,
-                "is_useless": is_useless,
-            }
+            stored = replace(
+                stored, held_out=result.scores, held_out_constant=constant, is_useless=is_useless
+            )
     known = {title: scores for title, scores in columns.items() if scores}
     if constant:
         source = next(iter(known))
         text.append(
             f"The constant is the mean, or the classes' frequencies, of the column “{source}”."
         )
-    if stored.get("latest"):
+    if stored.latest:
         text.append(
             "The column “latest” is of a model trained on earlier rows, scored on the latest."
         )
-    table = score_table(known | {"a constant": constant, "latest": stored.get("latest")})
+    table = score_table(known | {"a constant": constant, "latest": stored.latest})
     # A flattered score is the headline only if there is no other.
     title = min(known, key=lambda title: title in (_FLATTERED, "training"), default="")
     main = known.get(title, {})
-    meanings = [" ".join(DESCRIPTIONS[score]) for score in DESCRIPTIONS if score in main]
+    meanings = [f"{metric.title} {metric}" for name, metric in METRICS.items() if name in main]
     notes = [meaning[0].upper() + meaning[1:] for meaning in meanings]
     shown = (
         ("roc_auc", "average_precision")
@@ -95,15 +94,13 @@ def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list
         else ("log_loss", "rmse", "r2")
     )
     headlines = [
-        (show_score(score, main[score]), f"{DESCRIPTIONS[score][0]}, {title}")
+        (show_score(score, main[score]), f"{METRICS[score].title}, {title}")
         for score in ("accuracy", *shown)
         if score in main
     ]
     if title != _HELD_OUT and (held_out := known.get(_HELD_OUT)):
-        score = next(score for score in DESCRIPTIONS if score in held_out)
-        headlines.append(
-            (show_score(score, held_out[score]), f"{DESCRIPTIONS[score][0]}, held out")
-        )
+        score = next(score for score in METRICS if score in held_out)
+        headlines.append((show_score(score, held_out[score]), f"{METRICS[score].title}, held out"))
     if "average_precision" in main and isinstance(target := model.target, Classes):
         notes.append(f"The positive class is {target.names[target.positive]}.")
     text.insert(0, verdict(stored, model.histories, rows))

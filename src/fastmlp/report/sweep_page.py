@@ -6,10 +6,10 @@ from numbers import Real
 from matplotlib.figure import Figure
 
 from fastmlp.files import PathLike
-from fastmlp.metrics import DESCRIPTIONS, show_score
+from fastmlp.model.metrics import METRICS, show_score
 from fastmlp.report.charts import plot_sweep
 from fastmlp.report.page import Section, write_page
-from fastmlp.sweeps import Sweep, show, title
+from fastmlp.training.sweeps import Sweep, show, title
 
 
 def sweep_plots(sweep: Sweep) -> dict[str, Figure]:
@@ -27,7 +27,7 @@ def sweep_plots(sweep: Sweep) -> dict[str, Figure]:
             [point.mean("training") for point in line],
             [point.mean("validation") for point in line],
             title(name),
-            DESCRIPTIONS[sweep.metric][0],
+            METRICS[sweep.metric].title,
             "validation",
             best=list(map(id, line)).index(id(sweep.best)),
         )
@@ -38,7 +38,7 @@ def write_sweep_page(sweep: Sweep, path: PathLike) -> None:
     """Write a sweep's table and curves as one HTML page."""
     held_out, metric = sweep.outcome.held_out, sweep.metric
     assert held_out is not None
-    name, meaning = DESCRIPTIONS[metric]
+    name, meaning = METRICS[metric].title, METRICS[metric]
     headlines = [
         (
             show_score(metric, held_out.scores[metric]),

@@ -1,13 +1,11 @@
 """Plain words on whether a model overfits or underfits, from its losses and its curves."""
 
-from typing import Any
-
 import numpy as np
 
-from fastmlp.metrics import show_score
-from fastmlp.training.history import History
+from fastmlp.model.history import History
+from fastmlp.model.metadata import Quality, Scores
+from fastmlp.model.metrics import show_score
 
-Scores = dict[str, float]
 _RISE = 1.03  # of the validation loss over its lowest, which is more than its noise
 
 
@@ -17,21 +15,18 @@ def _error(scores: Scores) -> float:
     )
 
 
-def _losses_left(stored: dict[str, Any]) -> tuple[float, float, str]:
+def _losses_left(stored: Quality, held_out: Scores) -> tuple[float, float, str]:
     """The fraction of a constant's loss that remains in training and held out, and that loss's name."""
-    held_out, constant = stored["held_out"], stored.get("held_out_constant")
-    pairs = [
-        (stored.get("training") or held_out, stored.get("training_constant", constant)),
-        (held_out, constant),
-    ]
-    if len(pinball := stored.get("quantile_loss", ())) == 2 and pinball[0] is not None:
-        return pinball[0], pinball[1], "quantile loss"
+    constant, training = stored.held_out_constant, stored.training or held_out
+    pairs = [(training, stored.training_constant or constant), (held_out, constant)]
+    if stored.quantile_loss:
+        return stored.quantile_loss[0], stored.quantile_loss[1], "quantile loss"
     if "r2" in held_out:
-        return 1 - pairs[0][0]["r2"], 1 - held_out["r2"], "squared error"
+        return 1 - training["r2"], 1 - held_out["r2"], "squared error"
     by_rank = [2 * (1 - scores["roc_auc"]) for scores, _ in pairs]
     by_loss = [scores["log_loss"] / max(own["log_loss"], 1e-12) for scores, own in pairs if own]
     # Class weights and heavy regularisation spoil the log loss of a model that ranks well.
-    is_accurate = constant and _error(pairs[0][0]) < 0.2 * _error(constant)
+    is_accurate = constant and _error(training) < 0.2 * _error(constant)
     if len(by_loss) < 2 or (
         by_loss[0] > 0.8 and by_rank[0] < 0.5 and (is_accurate or by_loss[0] > 1.02)
     ):
@@ -51,10 +46,10 @@ def _turning_point(histories: list[History]) -> int | None:
     return int(np.median(epochs)) if len(epochs) > len(histories) / 2 else None
 
 
-def verdict(stored: dict[str, Any], histories: list[History], unseen: str) -> str:
+def verdict(stored: Quality, histories: list[History], unseen: str) -> str:
     """`stored` has the scores that training keeps, and `unseen` says what the held-out rows are."""
-    training, held_out = stored.get("training"), stored.get("held_out")
-    turn, constant = _turning_point(histories), stored.get("held_out_constant")
+    training, held_out = stored.training, stored.held_out
+    turn, constant = _turning_point(histories), stored.held_out_constant
     curves = ""
     if turn:
         kept = "so those weights were kept" if histories[0].best_epoch else "so try fewer epochs"
@@ -70,17 +65,17 @@ def verdict(stored: dict[str, Any], histories: list[History], unseen: str) -> st
     facts += f"{show(held_out)} on {unseen}" + (
         f", where a constant's is {show(constant)}." if constant else "."
     )
-    if latest := stored.get("latest"):
+    if (latest := stored.latest) and stored.latest_constant:
         facts += (
             f" On the latest rows, that of a model trained only on earlier ones is {show(latest)}, where "
-            f"a constant's is {show(stored['latest_constant'])}"
+            f"a constant's is {show(stored.latest_constant)}"
         )
-        facts += ", so it does not predict the future." if stored["fails_on_latest"] else "."
+        facts += ", so it does not predict the future." if stored.fails_on_latest else "."
     if np.isnan(held_out.get("roc_auc", 0)):
         return f"The scored rows are all of one class, so overfitting cannot be judged. {facts}{curves}"
-    left_in_training, left, loss = _losses_left(stored)
+    left_in_training, left, loss = _losses_left(stored, held_out)
     gap, summary = left - left_in_training, ""
-    if stored.get("is_useless"):
+    if stored.is_useless:
         summary = "It is no better than a constant. "
     if gap > 0.1 or (gap > 0.05 and left > 3 * left_in_training) or (turn and left > 0.8):
         losses = f"It has {left_in_training:.0%} of a constant's {loss} in training, but {left:.0%} there."

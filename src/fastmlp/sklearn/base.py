@@ -5,24 +5,25 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fastmlp.data.table import is_sparse
-from fastmlp.engine.data import Examples, check_finite
+from fastmlp.arrays import Array, Features, TableLike, check_finite
+from fastmlp.backend import PREDICTIONS, Examples
 from fastmlp.errors import DivergenceError
-from fastmlp.kernels.infer import PREDICTIONS
 from fastmlp.locking import lock_of
-from fastmlp.network import Network
+from fastmlp.model.adapters import copy_network, empty_network
+from fastmlp.model.history import History
+from fastmlp.nn.network import Network
 from fastmlp.sklearn import convert
 from fastmlp.sklearn.diagnosis import warn_if_useless
 from fastmlp.sklearn.parameters import check_parameters, hidden_sizes
 from fastmlp.sklearn.stochastic import Run, Solver
-from fastmlp.sklearn.weights import Weights
-from fastmlp.training.fullbatch import minimise
+from fastmlp.sklearn.weights import Weights, initialize
+from fastmlp.training.fullbatch import FullBatchTrainer
 
 _SPARSE = ["csr", "csc"]
 
@@ -42,7 +43,7 @@ class BaseMLP(BaseEstimator):
     random_state: Any
     hidden_layer_sizes: Any
 
-    def _targets(self, y: Any, is_fresh: bool, is_partial: bool) -> tuple[NDArray[Any], int, str]:
+    def _targets(self, y: TableLike, is_fresh: bool, is_partial: bool) -> tuple[Array, int, str]:
         """y as numbers, the number of outputs, and their `out_activation_`."""
         raise NotImplementedError
 
@@ -50,7 +51,7 @@ class BaseMLP(BaseEstimator):
         """Store a constructor's arguments under their own names."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on X, dense or sparse. With `warm_start`, go on from the current weights."""
         return self._fit(X, y, sample_weight, is_partial=False)
 
@@ -61,7 +62,9 @@ class BaseMLP(BaseEstimator):
             )
         return True
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, is_partial: bool) -> Self:
+    def _fit(
+        self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None, is_partial: bool
+    ) -> Self:
         check_parameters(self)
         if is_partial and self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
@@ -86,7 +89,14 @@ class BaseMLP(BaseEstimator):
             if name not in keep:
                 self.__dict__.pop(name, None)
 
-    def _train(self, X: Any, y: Any, sample_weight: Any, is_fresh: bool, is_partial: bool) -> None:
+    def _train(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ArrayLike | None,
+        is_fresh: bool,
+        is_partial: bool,
+    ) -> None:
         X, y = self._validate_training(X, y, is_fresh)
         y, outputs, out_activation = self._targets(y, is_fresh, is_partial)
         random = check_random_state(self.random_state)
@@ -95,23 +105,25 @@ class BaseMLP(BaseEstimator):
             self.n_iter_, self.t_, self.n_layers_ = 0, 0, len(sizes)
             self.n_outputs_, self.out_activation_ = outputs, out_activation
             dtype = np.float32 if X.dtype == np.float32 else np.float64
-            Weights.drawn(self, sizes, dtype, random).show(self)
+            self._weights = Weights(self, initialize(empty_network(self, sizes, dtype), random))
         net = self._own_network()
         targets: dict[str, Any] = {"classes" if net.output == "softmax" else "Y": y}
-        examples = Examples(net.architecture, X, **targets, weights=sample_weight)
+        examples = net.examples(X, **targets, weights=sample_weight)
         if not is_fresh or self.early_stopping or sample_weight is not None:
             check_finite("X", X, net.dtype)  # the kernels would find it too late, or not read it
 
         if self.solver == "lbfgs":
-            has_converged = self._minimise(net, examples)
+            has_converged = self._minimize(net, examples)
         else:
             if not is_partial or not hasattr(self, "_solver"):
                 self._solver = Solver(self)
-            has_converged = Run(self, net, examples, y, random).go(is_partial)
+            has_converged = Run(self, net, examples, y, random).train(is_partial)
         if not is_partial:
             warn_if_useless(self, net, examples, has_converged)
 
-    def _validate_training(self, X: Any, y: Any, is_fresh: bool) -> tuple[Any, Any]:
+    def _validate_training(
+        self, X: TableLike, y: TableLike, is_fresh: bool
+    ) -> tuple[Features, Array]:
         X, y = validate_data(
             self,
             X,
@@ -126,18 +138,18 @@ class BaseMLP(BaseEstimator):
             y = column_or_1d(y, warn=True)
         return X, y
 
-    def _minimise(self, net: Network, examples: Examples) -> bool:
-        def say(history: Any) -> None:
+    def _minimize(self, net: Network, examples: Examples) -> bool:
+        def say(history: History) -> None:
             print(f"Iteration {history.epochs}, loss = {history.costs[-1]:.8f}")
 
-        watchers: Any = [say] if self.verbose else []
-        history = minimise(
-            net, examples, "lbfgs", self.alpha, self.max_iter, self.tol, watchers, self.max_fun
+        limits = self.max_iter, self.tol, self.max_fun
+        history = FullBatchTrainer("lbfgs", net, examples, self.alpha, *limits).run(
+            [say] if self.verbose else []
         )
         self.n_iter_, self.loss_ = history.epochs, history.costs[-1]
         if net.output == "linear":  # scikit-learn reports the mean over the outputs
-            penalty = net.penalty(self.alpha / examples.total_weight)
-            self.loss_ = (self.loss_ - penalty) / net.sizes[-1] + penalty
+            l2 = net.l2_cost(self.alpha / examples.total_weight)
+            self.loss_ = (self.loss_ - l2) / net.sizes[-1] + l2
         if not history.converged:
             warnings.warn(
                 f"lbfgs failed to converge after {self.n_iter_} iteration(s): {history.stop_reason}. "
@@ -149,30 +161,24 @@ class BaseMLP(BaseEstimator):
 
     def _own_network(self) -> Network:
         """The network that `coefs_` are views of, after taking in any that the user replaced."""
-        weights = self._weights
-        if weights is None or not weights.are_shown(self):
-            weights = Weights.copied(self)
-            weights.show(self)
-        return weights.net
+        if self._weights is None or not self._weights.are_current(self):
+            self._weights = Weights(self, copy_network(self))
+        return self._weights.net
 
     def _forward(
-        self, X: Any, logits: bool = False, then: Callable[[Any], Any] | None = None
-    ) -> NDArray[Any]:
-        weights = self._weights
-        is_live = weights is not None and weights.are_shown(self)
-        if weights and is_live and not logits and "feature_names_in_" not in self.__dict__:
-            quick = weights.net.predictor.quickly(X)
-            if quick is not None:
-                return then(quick) if then else quick
+        self, X: TableLike, logits: bool = False, then: Callable[[Array], Array] | None = None
+    ) -> Array:
+        net = self._weights.net if self._weights and self._weights.are_current(self) else None
+        if net and not logits and "feature_names_in_" not in self.__dict__:
+            H = net.predictor.predict_few(X)
+            if H is not None:
+                return then(H) if then else H
         check_is_fitted(self, "coefs_")
         X = validate_data(self, X, reset=False, accept_sparse=_SPARSE, ensure_all_finite=False)
-        if not (weights and is_live and np.can_cast(X.dtype, weights.net.dtype)):
+        if not (net and np.can_cast(X.dtype, net.dtype)):
             # As in NumPy, float64 rows make a float32 model compute in float64.
-            weights = Weights.copied(self, np.float32 if np.can_cast(X.dtype, "f4") else np.float64)
-        X = X.tocsr() if is_sparse(X) else X
-        return weights.net.predictor(
-            X, len(weights.coefs) - 1 if logits else PREDICTIONS, then=then
-        )
+            net = copy_network(self, np.float32 if np.can_cast(X.dtype, "f4") else np.float64)
+        return net.predictor.predict(X, len(net.layers) - 1 if logits else PREDICTIONS, then=then)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_weights"}
@@ -185,7 +191,7 @@ class BaseMLP(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags

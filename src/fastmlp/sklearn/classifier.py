@@ -1,32 +1,35 @@
 """The drop-in for scikit-learn's MLPClassifier."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit, log_expit, log_softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
+from fastmlp.arrays import Array, TableLike
 from fastmlp.locking import lock_of
 from fastmlp.sklearn.base import BaseMLP
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):
-    """scikit-learn's `MLPClassifier` on fastmlp's engine: the same seed gives the same model.
+    """scikit-learn's `MLPClassifier` on fastmlp's backend: the same seed gives the same model.
 
     The parameters, methods and fitted attributes are scikit-learn's. Like it, this does not scale
     the data; `fastmlp.Classifier` does.
     """
 
-    classes_: NDArray[Any]
+    classes_: Array
     _had_sparse_labels = False
 
     def __init__(
         self,
-        hidden_layer_sizes: Any = (100,),
+        hidden_layer_sizes: int | Sequence[int] = (100,),
         activation: str = "relu",
         *,
         solver: str = "adam",
@@ -37,7 +40,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         power_t: float = 0.5,
         max_iter: int = 200,
         shuffle: bool = True,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         tol: float = 1e-4,
         verbose: int = False,
         warm_start: bool = False,
@@ -54,7 +57,13 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         self._keep(locals())
 
     @available_if(BaseMLP._is_stochastic)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: TableLike,
+        y: TableLike,
+        sample_weight: ArrayLike | None = None,
+        classes: ArrayLike | None = None,
+    ) -> Self:
         """Train for one epoch on these rows. The first call needs all the `classes`."""
         with lock_of(self):
             known = getattr(self, "classes_", None)
@@ -68,7 +77,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 )
             return self._fit(X, y, sample_weight, is_partial=True)
 
-    def _targets(self, y: Any, is_fresh: bool, is_partial: bool) -> tuple[NDArray[Any], int, str]:
+    def _targets(self, y: TableLike, is_fresh: bool, is_partial: bool) -> tuple[Array, int, str]:
         kind = "multiclass" if y.ndim == 1 and y.dtype.kind in "biuU" else type_of_target(y, "y")
         if "multioutput" in kind:
             raise ValueError(f"Unknown label type: {kind}. Several outputs must each be 0 or 1.")
@@ -89,11 +98,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             self._had_sparse_labels = sparse.issparse(y)
             return (y.toarray() if sparse.issparse(y) else y) != 0, y.shape[1], "logistic"
         count = len(self.classes_)
-        return np.searchsorted(self.classes_, y), *(
-            (count, "softmax") if count > 2 else (1, "logistic")
-        )
+        codes = self.classes_.searchsorted(np.asarray(y))
+        return (codes, count, "softmax") if count > 2 else (codes, 1, "logistic")
 
-    def _choose(self, H: NDArray[Any]) -> NDArray[Any]:
+    def _choose(self, H: Array) -> Array:
         """Class numbers, or for multilabel outputs a 0 or 1 for each."""
         if self.out_activation_ == "softmax":
             return H.argmax(axis=1)
@@ -101,21 +109,21 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return (H > 0.5).astype(int)
         return (H[:, 0] > 0.5) * (len(self.classes_) - 1)
 
-    def _validation_score(self, H: NDArray[Any], y: NDArray[Any], weights: Any) -> float:
+    def _validation_score(self, H: Array, y: Array, weights: Array | None) -> float:
         is_right = (self._choose(H) == y).reshape(len(y), -1).all(axis=1)
         return float(np.average(is_right, weights=weights))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: TableLike) -> Any:
         """The most likely class of each row, or for multilabel targets a 0 or 1 for each label."""
 
-        def decide(H: NDArray[Any]) -> NDArray[Any]:
+        def decide(H: Array) -> Array:
             chosen = self._choose(H)
             return self.classes_[chosen] if chosen.ndim == 1 else chosen
 
         labels = self._forward(X, then=decide)
         return sparse.csr_matrix(labels) if self._had_sparse_labels and labels.ndim == 2 else labels
 
-    def predict_proba(self, X: Any) -> NDArray[Any]:
+    def predict_proba(self, X: TableLike) -> Array:
         """A column for each of `classes_`."""
         H = self._forward(X)
         if H.shape[1] > 1:
@@ -124,10 +132,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         both[:, :1], both[:, 1:] = 1 - H, H
         return both
 
-    def predict_log_proba(self, X: Any) -> NDArray[Any]:
+    def predict_log_proba(self, X: TableLike) -> Array:
         """The logarithm of `predict_proba`, from the logits, so that it is never -inf."""
 
-        def logarithm(Z: NDArray[Any]) -> NDArray[Any]:
+        def logarithm(Z: Array) -> Array:
             if self.out_activation_ == "softmax":
                 return log_softmax(Z, axis=1)
             Z = Z if Z.shape[1] > 1 else np.hstack([-Z, Z])
@@ -136,7 +144,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
         return self._forward(X, logits=True, then=logarithm)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags

@@ -7,17 +7,19 @@ import numpy as np
 from sklearn import neural_network
 from sklearn.base import is_classifier
 
+from fastmlp.model.adapters import MLP
 
-def fitted_attributes(mlp: Any) -> dict[str, Any]:
+
+def fitted_attributes(mlp: MLP) -> dict[str, Any]:
     """What fitting left on an estimator, by scikit-learn's convention of a final underscore."""
     return {k: v for k, v in vars(mlp).items() if k.endswith("_") and not k.startswith("_")}
 
 
-def _original_class(ours: Any) -> Any:
+def _original_class(ours: MLP) -> Any:
     return neural_network.MLPClassifier if is_classifier(ours) else neural_network.MLPRegressor
 
 
-def from_sklearn(cls: Any, original: Any) -> Any:
+def from_sklearn(cls: Any, original: MLP) -> Any:
     """An estimator of our class `cls` with copies of the original's parameters and weights."""
     ours = cls()
     if not isinstance(original, expected := _original_class(ours)):
@@ -26,7 +28,7 @@ def from_sklearn(cls: Any, original: Any) -> Any:
     return ours
 
 
-def to_sklearn(ours: Any) -> Any:
+def to_sklearn(ours: MLP) -> Any:
     """The reverse of `from_sklearn`."""
     theirs = _original_class(ours)(**copy.deepcopy(ours.get_params()))
     if not hasattr(ours, "coefs_"):

@@ -1,21 +1,21 @@
 """The drop-in for scikit-learn's MLPRegressor."""
 
 import math
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
-from fastmlp.data.table import is_sparse
-from fastmlp.engine.data import as_numbers
+from fastmlp.arrays import Array, TableLike, as_numbers, to_dense
 from fastmlp.sklearn.base import BaseMLP
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):
-    """scikit-learn's `MLPRegressor` on fastmlp's engine: the same seed gives the same model.
+    """scikit-learn's `MLPRegressor` on fastmlp's backend: the same seed gives the same model.
 
     The parameters, methods and fitted attributes are scikit-learn's. Like it, this does not scale
     the data; `fastmlp.Regressor` does.
@@ -26,7 +26,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     def __init__(
         self,
         loss: str = "squared_error",
-        hidden_layer_sizes: Any = (100,),
+        hidden_layer_sizes: int | Sequence[int] = (100,),
         activation: str = "relu",
         *,
         solver: str = "adam",
@@ -37,7 +37,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         power_t: float = 0.5,
         max_iter: int = 200,
         shuffle: bool = True,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         tol: float = 1e-4,
         verbose: int = False,
         warm_start: bool = False,
@@ -54,21 +54,23 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         self._keep(locals())
 
     @available_if(BaseMLP._is_stochastic)
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Train for one epoch on these rows."""
         return self._fit(X, y, sample_weight, is_partial=True)
 
-    def _targets(self, y: Any, is_fresh: bool, is_partial: bool) -> tuple[NDArray[Any], int, str]:
-        Y = as_numbers("y", y.toarray() if is_sparse(y) else y).reshape(y.shape[0], -1)
+    def _targets(self, y: TableLike, is_fresh: bool, is_partial: bool) -> tuple[Array, int, str]:
+        Y = as_numbers("y", to_dense(y)).reshape(y.shape[0], -1)
         return Y, Y.shape[1], "exp" if self.loss == "poisson" else "identity"
 
-    def _validation_score(self, H: NDArray[Any], y: NDArray[Any], weights: Any) -> float:
+    def _validation_score(self, H: Array, y: Array, weights: Array | None) -> float:
         with np.errstate(over="ignore", invalid="ignore"):
             return (
                 float(r2_score(y, H, sample_weight=weights)) if np.isfinite(H).all() else math.nan
             )
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: TableLike) -> Array:
         """A number for each row, or a column for each of several targets."""
         H = self._forward(X)
         return H.ravel() if H.shape[1] == 1 else H

@@ -1,28 +1,29 @@
-"""scikit-learn's shuffling, schedules and stopping rule, as a feed and a watcher for our trainer."""
+"""scikit-learn's shuffling, schedules and stopping rule, as a loader and a callback for our trainer."""
 
 import math
 import warnings
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from fastmlp.engine.data import Examples
-from fastmlp.engine.learning import Manner
+from fastmlp.arrays import Array
+from fastmlp.backend import Examples, Optimizer, Regularization
 from fastmlp.errors import DivergenceError, PoorFitWarning
-from fastmlp.network import Network
+from fastmlp.model.adapters import MLP
+from fastmlp.model.history import History
+from fastmlp.nn.network import Network
 from fastmlp.sklearn.diagnosis import likely_cause
-from fastmlp.training.epochs import Trainer
-from fastmlp.training.history import History
+from fastmlp.training.callbacks import EarlyStopping
+from fastmlp.training.loaders import Block
+from fastmlp.training.trainer import Trainer
 
 
 class Solver:
     """SGD or Adam, with the settings that it was started with. It outlives a `partial_fit`."""
 
-    def __init__(self, mlp: Any) -> None:
-        self.rate = self.first_rate = float(mlp.learning_rate_init)
+    def __init__(self, mlp: MLP) -> None:
+        self.learning_rate = self.first_rate = float(mlp.learning_rate_init)
         self.power = mlp.power_t
         if mlp.solver == "adam":
             self.rule, self.schedule = "adam", "constant"
@@ -30,59 +31,66 @@ class Solver:
         else:
             self.rule = "nesterov" if mlp.nesterovs_momentum else "momentum"
             self.schedule, self.settings = mlp.learning_rate, {"beta1": mlp.momentum}
-        self._trainer: Trainer | None = None
-        self._state: list[NDArray[Any]] | None = None
+        self._optimizer: Optimizer | None = None
+        self._state: list[Array] = []
 
-    def trainer(self, net: Network) -> Trainer:
-        """The trainer for `net`. It inherits the moments, if the user replaced the weights."""
-        if self._trainer is None or self._trainer.net is not net:
-            # scikit-learn reports the mean over regression outputs, and clips probabilities.
-            reporting = Manner(loss_share=1 / net.sizes[-1] if net.output == "linear" else 1)
-            if net.output in ("sigmoid", "softmax"):
-                reporting = Manner(loss_ceiling=-math.log(np.finfo(net.dtype).eps))
-            self._trainer = Trainer(net, self.rule, reporting, **self.settings)
-            if self._state and len(self._state[0]) == len(net.parameters):
-                self._trainer.state = self._state
-            self._state = self._trainer.state
-        return self._trainer
+    def optimizer(self, net: Network, alpha: float) -> Optimizer:
+        """The optimizer for `net`. It inherits the moments, if the user replaced the weights."""
+        old, l2 = self._optimizer, Regularization(batch_l2=alpha)
+        if old and old.parameters is net.parameters and old.regularization == l2:
+            return old
+        # scikit-learn reports the mean over regression outputs, and clips probabilities.
+        reporting = {"loss_scale": 1 / net.sizes[-1] if net.output == "linear" else 1}
+        if net.output in ("sigmoid", "softmax"):
+            reporting = {"loss_ceiling": -math.log(np.finfo(net.dtype).eps)}
+        new = Optimizer(
+            net.architecture, net.parameters, self.rule, l2, **reporting, **self.settings
+        )
+        if self._state and len(self._state[0]) == len(net.parameters):
+            for mine, inherited in zip(new.state, self._state, strict=True):
+                mine[:] = inherited
+        self._optimizer, self._state = new, new.state
+        return new
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_trainer": None}
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_optimizer": None}
 
 
 class Run:
     """One call of `fit` or `partial_fit`. It keeps the estimator's attributes up to date."""
 
-    def __init__(self, mlp: Any, net: Network, examples: Examples, y: Any, random: Any) -> None:
+    def __init__(
+        self, mlp: MLP, net: Network, examples: Examples, y: Array, random: np.random.RandomState
+    ) -> None:
         self.mlp, self.net, self.examples, self.random = mlp, net, examples, random
         self.order = np.arange(examples.rows)
-        self.best: NDArray[Any] | None = None
+        self.best: Array | None = None
         self.is_best_kept = False
         if mlp.early_stopping:
-            self._set_aside(y)
+            self._split(y)
 
-    def _set_aside(self, y: NDArray[Any]) -> None:
+    def _split(self, y: Array) -> None:
         is_binary = self.net.output == "sigmoid" and self.net.sizes[-1] == 1
-        self.order, aside = train_test_split(
+        self.order, rows = train_test_split(
             self.order,
             test_size=self.mlp.validation_fraction,
             random_state=self.random,
             stratify=y.astype(bool).reshape(-1, 1) if is_binary else None,
         )
-        if len(aside) < 2:
+        if len(rows) < 2:
             raise ValueError(
                 "The validation set is too small. Raise validation_fraction, or give more rows."
             )
         weights = self.examples.weights
         self.validation = (
-            self.examples.X[aside],
-            y[aside],
-            None if weights is None else weights[aside],
+            self.examples.X[rows],
+            y[rows],
+            None if weights is None else weights[rows],
         )
         self.best = self.net.parameters.copy()
 
     def _prepare_attributes(self) -> None:
-        mlp, held = self.mlp, vars(self.mlp)
+        mlp, held = self.mlp, self.mlp.__dict__
         mlp.n_iter_ = 0
         held.setdefault("loss_curve_", [])
         held.setdefault("_stale_epochs", 0)
@@ -101,22 +109,18 @@ class Run:
             )
         return min(200 if asked == "auto" else int(asked), rows)
 
-    def go(self, is_partial: bool) -> bool:
+    def train(self, is_partial: bool) -> bool:
         """Train, and say whether it ended before `max_iter`."""
-        mlp, solver, history = self.mlp, self.mlp._solver, History(self.mlp.solver)
+        mlp, solver = self.mlp, self.mlp._solver
         self._prepare_attributes()
-        trainer = solver.trainer(self.net)
-        trainer.optimiser.batch_penalty = mlp.alpha
-        epochs = 1 if is_partial else mlp.max_iter
+        optimizer, epochs = solver.optimizer(self.net, mlp.alpha), 1 if is_partial else mlp.max_iter
+        size = self._batch_size()
+        trainer = Trainer(
+            mlp.solver, optimizer, self._blocks, size, lambda *_: solver.learning_rate, epochs
+        )
+        history = trainer.history
         try:
-            trainer.run(
-                history,
-                self._feed,
-                self._batch_size(),
-                lambda *_: solver.rate,
-                epochs,
-                [self._watch],
-            )
+            trainer.run([self._after_epoch])
         except DivergenceError as error:
             self.is_best_kept = True
             if self.best is None:
@@ -144,7 +148,7 @@ class Run:
             warnings.warn(message, ConvergenceWarning, stacklevel=5)
         return history.converged
 
-    def _feed(self, epoch: int) -> list[tuple[Examples, NDArray[np.int64]]]:
+    def _blocks(self, epoch: int) -> list[Block]:
         if self.mlp.shuffle:
             self.random.shuffle(self.order)
         return [(self.examples, self.order)]
@@ -157,32 +161,33 @@ class Run:
         mlp.loss_curve_.append(loss)
         self._say(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
 
-    def _watch(self, history: History) -> bool:
+    def _after_epoch(self, history: History) -> bool:
         mlp, solver = self.mlp, self.mlp._solver
         self._record(history.costs[-1])
+        # The rule's state lives in the estimator's attributes, where users read and reset it.
+        best = -mlp.best_loss_ if self.best is None else mlp.best_validation_score_
+        stopping = EarlyStopping(mlp.tol, (best,), mlp._stale_epochs)
         if self.best is None:
-            is_stale = mlp.loss_ > mlp.best_loss_ - mlp.tol
-            mlp.best_loss_ = min(mlp.best_loss_, mlp.loss_)
+            mlp.best_loss_ = mlp.loss_ if stopping.update(-mlp.loss_) else mlp.best_loss_
         else:
             X, y, weights = self.validation
-            score = mlp._validation_score(self.net.predictor(X), y, weights)
+            score = mlp._validation_score(self.net.predictor.predict(X), y, weights)
             mlp.validation_scores_.append(score)
             self._say(f"Validation score: {score:f}")
-            is_stale = score < mlp.best_validation_score_ + mlp.tol
-            if score > mlp.best_validation_score_:
+            if stopping.update(score):
                 mlp.best_validation_score_, self.best[:] = score, self.net.parameters
                 self.is_best_kept = True
-        mlp._stale_epochs = mlp._stale_epochs + 1 if is_stale else 0
+        mlp._stale_epochs = stopping.stale_epochs
         if solver.schedule == "invscaling":
-            solver.rate = solver.first_rate / (mlp.t_ + 1) ** solver.power
+            solver.learning_rate = solver.first_rate / (mlp.t_ + 1) ** solver.power
         if mlp._stale_epochs <= mlp.n_iter_no_change:
             return False
 
         watched = "Training loss" if self.best is None else "Validation score"
         stalled = f"{watched} gained under tol={mlp.tol:g} for {mlp.n_iter_no_change} epochs."
-        if solver.schedule == "adaptive" and solver.rate > 1e-6:
-            solver.rate, mlp._stale_epochs = solver.rate / 5, 0
-            self._say(f"{stalled} Setting learning rate to {solver.rate:f}")
+        if solver.schedule == "adaptive" and solver.learning_rate > 1e-6:
+            solver.learning_rate, mlp._stale_epochs = solver.learning_rate / 5, 0
+            self._say(f"{stalled} Setting learning rate to {solver.learning_rate:f}")
             return False
         self._say(f"{stalled} Stopping.")
         history.converged = True
@@ -196,7 +201,7 @@ class Run:
         cause = likely_cause(self.mlp, self.examples) or "learning_rate_init may be too high."
         return f"Training diverged in epoch {epoch}. {cause}"
 
-    def _warn_if_diverged(self, losses: NDArray[Any]) -> bool:
+    def _warn_if_diverged(self, losses: Array) -> bool:
         exploded = ~(losses <= 1000 * max(1, losses[0]))
         if exploded[-1]:
             message = self._divergence(1 + int(exploded.argmax()))

@@ -5,66 +5,35 @@ change `activation`; the network then follows.
 """
 
 from operator import is_
-from typing import Any
 
 import numpy as np
 
-from fastmlp.network import Network
+from fastmlp.model.adapters import MLP
+from fastmlp.nn.network import Network
 
-_ACTIVATIONS = {"logistic": "sigmoid"}
-_OUTPUTS = {"logistic": "sigmoid", "softmax": "softmax", "identity": "linear", "exp": "poisson"}
+
+def initialize(net: Network, random: np.random.RandomState) -> Network:
+    """scikit-learn's initialisation: the same draws, in the same order."""
+    for W in net.weights:
+        limit = np.sqrt((2 if net.activation == "sigmoid" else 6) / sum(W[1:].shape))
+        W[1:] = random.uniform(-limit, limit, W[1:].shape)
+        W[0] = random.uniform(-limit, limit, W[0].shape)
+    return net
 
 
 class Weights:
-    """A network, and the views of it that an estimator shows."""
+    """Makes a network's parameters an estimator's `coefs_` and `intercepts_`."""
 
-    def __init__(self, mlp: Any, sizes: list[int], dtype: Any) -> None:
-        self.units = mlp.activation, mlp.out_activation_
-        activation = _ACTIVATIONS.get(mlp.activation, mlp.activation)
-        self.net = Network(
-            sizes, activation, _OUTPUTS[mlp.out_activation_], dtype=dtype, init="zeros"
-        )
-        self.coefs = [W[1:] for W in self.net.layers]
-        self.intercepts = [W[0] for W in self.net.layers]
-        self._views = self.coefs + self.intercepts
+    def __init__(self, mlp: MLP, net: Network) -> None:
+        self.net, self._activations = net, (mlp.activation, mlp.out_activation_)
+        mlp.coefs_, mlp.intercepts_ = [W[1:] for W in net.weights], [W[0] for W in net.weights]
+        self._views = mlp.coefs_ + mlp.intercepts_
 
-    @classmethod
-    def drawn(
-        cls, mlp: Any, sizes: list[int], dtype: Any, random: np.random.RandomState
-    ) -> "Weights":
-        """Start values: scikit-learn's draws, in its order."""
-        weights = cls(mlp, sizes, dtype)
-        for W, b in zip(weights.coefs, weights.intercepts, strict=True):
-            limit = np.sqrt((2 if mlp.activation == "logistic" else 6) / sum(W.shape))
-            W[:] = random.uniform(-limit, limit, W.shape)
-            b[:] = random.uniform(-limit, limit, b.shape)
-        return weights
-
-    @classmethod
-    def copied(cls, mlp: Any, at_least: Any = np.float32) -> "Weights":
-        """A copy of whatever the estimator holds now."""
-        coefs = [np.asarray(W) for W in mlp.coefs_]
-        if not coefs or any(W.ndim != 2 for W in coefs) or len(coefs) != len(mlp.intercepts_):
-            raise ValueError(
-                "coefs_ and intercepts_ must hold a matrix and a vector for each layer"
-            )
-        sizes = [len(coefs[0]), *(W.shape[1] for W in coefs)]
-        weights = cls(mlp, sizes, np.result_type(at_least, *coefs))
-        for l, (W, view) in enumerate(zip(coefs, weights.coefs, strict=True)):
-            if W.shape != view.shape:
-                raise ValueError(f"coefs_[{l}] must have shape {view.shape}, not {W.shape}")
-            view[:], weights.intercepts[l][:] = W, mlp.intercepts_[l]
-        return weights
-
-    def show(self, mlp: Any) -> None:
-        """Make these the estimator's weights."""
-        mlp._weights, mlp.coefs_, mlp.intercepts_ = self, list(self.coefs), list(self.intercepts)
-
-    def are_shown(self, mlp: Any) -> bool:
-        """Whether the estimator still holds exactly these views and units."""
+    def are_current(self, mlp: MLP) -> bool:
+        """Whether the estimator still holds exactly these views and activations."""
         held = [*mlp.coefs_, *mlp.intercepts_]
         return (
             len(held) == len(self._views)
             and all(map(is_, held, self._views))
-            and (mlp.activation, mlp.out_activation_) == self.units
+            and (mlp.activation, mlp.out_activation_) == self._activations
         )

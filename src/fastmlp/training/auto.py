@@ -1,29 +1,18 @@
 """The recipe for data of a given size and kind. benchmarks/ablation.py is the evidence for it."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from fastmlp.encoding.encoders import Encoder, TableEncoder
 from fastmlp.encoding.targets import Classes, Numbers, Target
-from fastmlp.training.recipe import FULL_BATCH, Recipe
+from fastmlp.model.recipe import FULL_BATCH, Recipe, Settings
 
 BINS = 16
-_FOR_ANY_SOLVER = (
-    "hidden",
-    "activation",
-    "output",
-    "dtype",
-    "lam",
-    "bins",
-    "steps",
-    "ensemble",
-    "validation_fraction",
-)
+_FOR_ANY_SOLVER = "hidden activation output dtype lam bins steps ensemble validation_fraction"
 
 
 def choose(
-    encoder: Encoder, target: Target, rows: int, is_image: bool, settings: Mapping[str, Any]
+    encoder: Encoder, target: Target, rows: int, is_image: bool, settings: Settings
 ) -> Recipe:
     """The automatic recipe, overridden by the user's settings. Those that are None are not given."""
     given = {name: value for name, value in settings.items() if value is not None}
@@ -47,19 +36,17 @@ def choose(
         chosen |= _for_sparse(rows)
     if (solver := given.get("solver", "adam")) != "adam":
         # The learning rate, dropout and weight decay were chosen for Adam.
-        kept = (
-            *_FOR_ANY_SOLVER,
-            *(() if solver in (*FULL_BATCH, "gd") else ("epochs", "batch_size", "schedule")),
-        )
+        kept = _FOR_ANY_SOLVER.split()
+        kept += [] if solver in (*FULL_BATCH, "gd") else ["epochs", "batch_size", "schedule"]
         chosen = {name: value for name, value in chosen.items() if name in kept}
-    return Recipe().but(chosen | given)
+    return Recipe().updated(chosen | given)
 
 
-def _between(low: float, value: float, high: float) -> int:
+def _clipped(low: float, value: float, high: float) -> int:
     return round(min(max(value, low), high))
 
 
-def _validation(rows: int, most: int) -> float:
+def _validation_fraction(rows: int, most: int) -> float:
     """A fifth of the rows, up to a limit. A fifth of very few would say nothing."""
     return min(0.2, most / rows) if rows >= 40 else 0.0
 
@@ -69,31 +56,31 @@ def _for_table(rows: int, is_numbers: bool) -> dict[str, Any]:
         "hidden": (128, 128) if is_numbers else (128, 128, 128),
         "bins": BINS,
         "steps": 15,
-        "epochs": _between(4, 100 * (rows / 5000) ** -0.33 * min(1, 100_000 / rows) ** 0.4, 100),
-        "batch_size": 2 ** _between(5, math.log2(rows / 16), 8),
+        "epochs": _clipped(4, 100 * (rows / 5000) ** -0.33 * min(1, 100_000 / rows) ** 0.4, 100),
+        "batch_size": 2 ** _clipped(5, math.log2(rows / 16), 8),
         "learning_rate": 0.01 if is_numbers else 0.02,
         "dropout": 0.05,
         "weight_decay": 0.1,
         "ensemble": 6 if rows <= 100_000 else 2,
-        "validation_fraction": _validation(rows, 20_000) / 1.2,
+        "validation_fraction": _validation_fraction(rows, 20_000) / 1.2,
     }
 
 
-def _for_pixels(rows: int, is_numbers: bool, given: Mapping[str, Any]) -> dict[str, Any]:
+def _for_pixels(rows: int, is_numbers: bool, given: Settings) -> dict[str, Any]:
     is_distorted, is_small = bool(given.get("augment")), rows < 10_000
-    usual = _between(2, 18 * (rows / 60_000) ** -0.5, 60) * (3 if is_distorted else 1)
+    usual = _clipped(2, 18 * (rows / 60_000) ** -0.5, 60) * (3 if is_distorted else 1)
     epochs = given.get("epochs", usual)
     is_brief = epochs * rows <= 300_000 and epochs <= 5
     return {
         "hidden": (256, 256),
         "epochs": epochs,
-        "batch_size": 2 ** _between(5, math.log2(rows / 32), 7 if is_brief else 8),
+        "batch_size": 2 ** _clipped(5, math.log2(rows / 32), 7 if is_brief else 8),
         "learning_rate": 0.02 if is_brief else 0.003,
         "input_dropout": 0.0 if is_brief or is_numbers or is_distorted else 0.1,
         "weight_decay": 0.05 if is_brief or is_distorted else 0.2,
         "ensemble": 2 if is_small else 1,
         # These few rows draw the curves and set the confidence. They are too few to choose an epoch.
-        "validation_fraction": _validation(rows, 300) / (2 if rows < 3000 else 1),
+        "validation_fraction": _validation_fraction(rows, 300) / (2 if rows < 3000 else 1),
         "keep_best": is_numbers
         or not given.keys().isdisjoint(("metric", "patience", "validation_fraction")),
     }
@@ -103,7 +90,7 @@ def _for_matrix(rows: int) -> dict[str, Any]:
     """Columns on one scale that are no image. They overfit as tables do, so they stop early too."""
     return {
         "ensemble": 6 if rows < 10_000 else 2 if rows <= 100_000 else 1,
-        "validation_fraction": _validation(rows, 6000) / 1.2,
+        "validation_fraction": _validation_fraction(rows, 6000) / 1.2,
         "keep_best": True,
     }
 
@@ -111,11 +98,11 @@ def _for_matrix(rows: int) -> dict[str, Any]:
 def _for_sparse(rows: int) -> dict[str, Any]:
     return {
         "hidden": (64,),
-        "epochs": _between(4, 10 * (rows / 10_000) ** -0.5, 40),
-        "batch_size": 2 ** _between(5, math.log2(rows / 32), 9),
+        "epochs": _clipped(4, 10 * (rows / 10_000) ** -0.5, 40),
+        "batch_size": 2 ** _clipped(5, math.log2(rows / 32), 9),
         "learning_rate": 0.005,
         "dropout": 0.2,
         "input_dropout": 0.1,
         "weight_decay": 0.05,
-        "validation_fraction": _validation(rows, 4000) / 2,
+        "validation_fraction": _validation_fraction(rows, 4000) / 2,
     }

@@ -9,33 +9,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import xxhash
-
-from fastmlp.data.table import as_table, is_sparse
-from fastmlp.exports import modelfile
 from fastmlp.files import PathLike, remove_stale_parts
+from fastmlp.model.serialization import read_document, write_document
+
+State = dict[str, Any]  # plain data, as it is saved
 
 
 class Interrupted(Exception):
-    """Ends one network's training after its state has been noted."""
-
-
-def digest(*things: Any) -> str:
-    """A hash of arrays, frames, sparse matrices and plain values."""
-    hasher = xxhash.xxh3_128()
-    for thing in things:
-        if hasattr(thing, "columns"):
-            thing = digest(
-                as_table(thing).names, *(thing[name].to_numpy() for name in thing.columns)
-            )
-        elif is_sparse(thing):
-            thing = digest(thing.data, thing.indices, thing.indptr)
-        if isinstance(thing, np.ndarray) and thing.dtype.kind in "buif":
-            hasher.update(np.ascontiguousarray(thing).data)
-            thing = thing.shape
-        hasher.update(repr(thing.tolist() if isinstance(thing, np.ndarray) else thing).encode())
-    return hasher.hexdigest()
+    """Ends one network's training after its state has been recorded."""
 
 
 def _only_warnings(message: str) -> None:
@@ -62,14 +43,14 @@ class Checkpoints:
         self.path, self._every, self._resume = Path(path), every, resume
         self._tell = tell or _only_warnings
         self._lock, self._is_interrupted = threading.Lock(), False
-        self._run: dict[str, Any] = {}
-        self._states: dict[str, Any] = {}
+        self._run: State = {}
+        self._states: State = {}
         self._saved: dict[int, float] = {}
         self._stage, self._problem = "", ""
 
     @contextlib.contextmanager
-    def watching(self, run: dict[str, Any]) -> Iterator[None]:
-        """The time that a run trains. `run` is its settings and a digest of its data."""
+    def during(self, run: State) -> Iterator[None]:
+        """The block in which a run trains. `run` is its settings and a digest of its data."""
         if not self._stage:
             self._run = {name: list(v) if isinstance(v, tuple) else v for name, v in run.items()}
             self._states = self._read()
@@ -103,7 +84,7 @@ class Checkpoints:
         self._is_interrupted = True
         signal.signal(signal.SIGINT, self._handler)  # a second Ctrl-C does not wait
 
-    def _read(self) -> dict[str, Any]:
+    def _read(self) -> State:
         if not self.path.is_file():
             if self._resume:
                 self._tell(f"There is no {self.path} yet, so this starts from the beginning.")
@@ -113,7 +94,7 @@ class Checkpoints:
                 f"Starting anew, which will replace {self.path}. To go on from it, give --resume."
             )
             return {}
-        saved = modelfile.read_document(self.path, "checkpoint")
+        saved = read_document(self.path, "checkpoint", lambda version: {})
         # Settings come first: changing one, such as the seed, can also change the data's digest.
         for name, value in sorted(self._run.items(), key=lambda item: item[0] == "data"):
             if (before := saved["run"].get(name)) != value:
@@ -126,20 +107,20 @@ class Checkpoints:
         self._tell(f"Resuming from {self.path}.")
         return saved["networks"]
 
-    def state_of(self, member: int) -> dict[str, Any] | None:
-        """What was last noted for one network."""
+    def state_of(self, member: int) -> State | None:
+        """What was last recorded for one network."""
         return self._states.get(f"{self._stage}{member}")
 
-    def offer(self, member: int, state: Callable[[], dict[str, Any]] | None) -> None:
+    def poll(self, member: int, state: Callable[[], State] | None) -> None:
         """Between two updates: save if it is time, and raise `Interrupted` after Ctrl-C."""
         is_interrupted = self._is_interrupted
         is_due = time.monotonic() - self._saved.setdefault(member, time.monotonic()) >= self._every
         if state and (is_due or is_interrupted):
-            self.note(member, state(), is_written=not is_interrupted)
+            self.record(member, state(), is_written=not is_interrupted)
         if is_interrupted:
             raise Interrupted
 
-    def note(self, member: int, state: dict[str, Any], is_written: bool = False) -> None:
+    def record(self, member: int, state: State, is_written: bool = False) -> None:
         """Keep one network's state. It is written now, or if the last save is old, or with the next."""
         with self._lock:
             self._states[f"{self._stage}{member}"] = state
@@ -154,7 +135,7 @@ class Checkpoints:
         """Whether it could be written. A failure costs the checkpoint, and not the run."""
         try:
             content = {"run": self._run, "networks": dict(self._states)}
-            modelfile.write_document(self.path, "checkpoint", content)
+            write_document(self.path, "checkpoint", content)
         except OSError as error:
             if (
                 problem := f"warning: {error.strerror or error}; going on without it"

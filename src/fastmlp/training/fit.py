@@ -4,57 +4,53 @@ import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastmlp.arrays import Array, Features, TableLike, check_weights, is_sparse, to_dense
 from fastmlp.data.dataset import Dataset
+from fastmlp.data.digest import digest
 from fastmlp.data.images import ImageShape, find_image_shape, has_pixel_values
 from fastmlp.data.schema import Schema
 from fastmlp.data.sketch import Sketch
 from fastmlp.data.splits import split_rows
-from fastmlp.data.table import Table, is_sparse
+from fastmlp.data.table import Table
 from fastmlp.encoding.encoders import Encoder, TableEncoder
 from fastmlp.encoding.fitting import fit_encoder
 from fastmlp.encoding.steps import add_steps
-from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses, Target
-from fastmlp.engine.data import check_weights
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers, Target
 from fastmlp.errors import check_choice
 from fastmlp.memory import check_fits
-from fastmlp.model import Model
-from fastmlp.network import Network
+from fastmlp.model import metrics
+from fastmlp.model.metadata import Training
+from fastmlp.model.model import Model
+from fastmlp.model.recipe import Recipe, Settings
+from fastmlp.nn.losses import OUTPUTS
+from fastmlp.nn.network import Network
 from fastmlp.training import auto
-from fastmlp.training.checkpoints import Checkpoints, digest
-from fastmlp.training.history import Watcher
-from fastmlp.training.members import Course, train_networks
-from fastmlp.training.recipe import LOSSES, Recipe
+from fastmlp.training.callbacks import Callback
+from fastmlp.training.checkpoints import Checkpoints
+from fastmlp.training.ensemble import TrainingData, train_ensemble
 from fastmlp.training.store import Store
-from fastmlp.training.validation import epochs_without_validation, find_metric
-from fastmlp.training.weighting import class_weights, row_weights
+from fastmlp.training.validation import epochs_without_validation
+from fastmlp.training.weighting import ClassWeight, class_weights, row_weights
 
 _LARGE_CELLS = 5_000_000
-_OUTPUTS = {
-    Classes: ("softmax", "sigmoid", "linear"),
-    OneHotClasses: ("softmax", "sigmoid", "linear"),
-    Multilabel: ("sigmoid", "linear"),
-    Numbers: tuple(LOSSES.values()),
-}
 
 
 def fit(
     data: Dataset,
     recipe: str | Recipe = "auto",
-    settings: Mapping[str, Any] | None = None,
+    settings: Settings | None = None,
     *,
-    class_weight: Any = None,
-    validation: tuple[Any, Any] | None = None,
+    class_weight: ClassWeight = None,
+    validation: tuple[TableLike, TableLike] | None = None,
     seed: int = 0,
     label_names: Mapping[str, str] | None = None,
     whole: Dataset | None = None,
     like: Model | None = None,
     on_start: Callable[[Model], None] | None = None,
-    callback: Watcher | None = None,
+    callback: Callback | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Model:
     """Fit an encoding of the rows and their labels, choose a recipe, and train its networks.
@@ -70,8 +66,8 @@ def fit(
     settings = {name: value for name, value in (settings or {}).items() if value is not None}
     if validation is not None:
         settings = {"keep_best": True, **settings}
-    if like:
-        settings |= like.training["recipe"] | {"validation_fraction": 0.0}
+    if like and like.training.recipe:
+        settings |= asdict(like.training.recipe) | {"validation_fraction": 0.0}
         settings["epochs"] = epochs_without_validation(like.histories)
     data = _rows_to_use(data)
     with data.error_context():
@@ -80,17 +76,17 @@ def fit(
         )
         if whole and type(target) is Classes and whole.rows > data.rows:
             target = Classes.of(whole.y, label_names, target.columns[0])
-        y_true: Any = target.encode(data.y)
+        y_true = target.encode(data.y)
     data = data.with_sample(seed)
     sample, sampled = data.sample(), data.sampled_rows
     with sample.error_context():
-        X, picture = data.schema.transform(sample.table, warn=False), data.picture
+        X, image_shape = data.schema.transform(sample.table, warn=False), data.image_shape
         if settings.get("augment", getattr(recipe, "augment", 0)):
-            picture = _picture_to_distort(X, data.schema, picture)
+            image_shape = _shape_to_distort(X, data.schema, image_shape)
         schema, encoder, chosen = _prepare(
-            X, data, target, y_true[sampled], recipe, settings, picture
+            X, data, target, y_true[sampled], recipe, settings, image_shape
         )
-        model = _untrained(schema, encoder, target, chosen, seed, picture)
+        model = _untrained(schema, encoder, target, chosen, seed, image_shape)
         if on_start:
             on_start(model)
         by_class = class_weights(class_weight, target, y_true, data.weights)
@@ -99,33 +95,43 @@ def fit(
             encoder.transform(X), y_true[sampled], None if weights is None else weights[sampled]
         )
 
-    course = Course(chosen, target, model.picture, examples, y_true[sampled], sampled)
-    course.temperatures = [history.temperature for history in like.histories] if like else None
+    training_data = TrainingData(
+        chosen, target, model.image_shape, examples, y_true[sampled], sampled
+    )
+    training_data.temperatures = (
+        [history.temperature for history in like.histories] if like else None
+    )
     features = np.delete(np.arange(schema.width), list(schema.dropped))
-    model.training["sketch"] = Sketch.of(X, course.truth, features, data.rows)
+    model.training.sketch = Sketch.of(X, training_data.y_true, features, data.rows)
     if validation is not None:
-        given: Any = target.encode(validation[1])
-        own_weights = None if by_class is None else by_class[given]
-        course.validation = model.examples(model.inputs(validation[0]), given, own_weights), given
+        X_val, y_val = model.encode(*validation)
+        own_weights = None if by_class is None else by_class[y_val]
+        training_data.validation = (
+            model.examples(encoder.transform(X_val), y_val, own_weights),
+            y_val,
+        )
     if data.is_large:
-        course.store = Store(data, model, y_true, weights, is_hashed=checkpoints is not None)
+        training_data.store = Store(data, model, y_true, weights, is_hashed=checkpoints is not None)
     fraction = chosen.validation_fraction if validation is None else 0
     fraction = min(fraction * data.rows / sample.rows, max(fraction, 0.2))
     splits = split_rows(data, y_true, fraction, chosen.ensemble, seed)
 
-    watching: Any = contextlib.nullcontext()
+    saving: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if checkpoints:
-        stored, others = course.store and course.store.digest, (course.validation or ())[1:]
+        stored, others = (
+            training_data.store and training_data.store.digest,
+            (training_data.validation or ())[1:],
+        )
         content = digest(
-            examples.X, encoder.scaling, course.truth, examples.weights, stored, *others
+            examples.X, encoder.scaling, training_data.y_true, examples.weights, stored, *others
         )
         if data.groups is not None or data.times is not None:
             content = digest(content, data.groups, data.times)
-        watching = checkpoints.watching({"seed": seed, **model.training["recipe"], "data": content})
-    with watching:
-        train_networks(model, course, splits, seed, callback, checkpoints)
+        saving = checkpoints.during({"seed": seed, **asdict(chosen), "data": content})
+    with saving:
+        train_ensemble(model, training_data, splits, seed, callback, checkpoints)
     if like:  # its curves are those that say something about overfitting
-        model.training["histories"] = like.training["histories"][: len(model.networks)]
+        model.training.histories = like.histories[: len(model.networks)]
     return model
 
 
@@ -142,7 +148,8 @@ def _rows_to_use(data: Dataset) -> Dataset:
 def _fit_target(data: Dataset, output: str | None, names: Mapping[str, str] | None) -> Target:
     check_choice("task", data.task, ("classify", "regress"))
     if data.task == "regress":
-        return Numbers.of(data.y, data.targets, output or "linear")
+        check_choice("output", output or "linear", _outputs_for(Numbers))
+        return Numbers.of(data.y, data.targets, OUTPUTS[output or "linear"])
     if data.y.ndim > 1:
         return Multilabel.of(data.y, data.targets)
     target = Classes.of(data.y, names, data.targets[0])
@@ -153,39 +160,47 @@ def _fit_target(data: Dataset, output: str | None, names: Mapping[str, str] | No
     return target
 
 
-def _picture_to_distort(X: Any, schema: Schema, picture: ImageShape | None) -> ImageShape:
+def _outputs_for(kind: type[Target]) -> list[str]:
+    """Classes may also be learned by least squares. Softmax allows only one label a row."""
+    if kind is Numbers:
+        return [name for name, loss in OUTPUTS.items() if loss.regression_name]
+    names = [name for name, loss in OUTPUTS.items() if not loss.regression_name] + ["linear"]
+    return [name for name in names if name != "softmax" or kind is not Multilabel]
+
+
+def _shape_to_distort(X: Features, schema: Schema, image_shape: ImageShape | None) -> ImageShape:
     if (
         schema.is_numeric
         and not is_sparse(X)
-        and (picture := picture or find_image_shape(Table(X)))
+        and (image_shape := image_shape or find_image_shape(Table(X)))
     ):
-        return picture
+        return image_shape
     raise ValueError(
         "distortions need images: give an array of (count, height, width), or --picture HxW"
     )
 
 
-def _are_pixels(X: Any, schema: Schema) -> bool:
+def _are_pixels(X: Features, schema: Schema) -> bool:
     if not schema.is_numeric or not schema.width:
         return False
     X = X[:: 1 + X.shape[0] // 200] if X.shape[1] < 10**5 else X[:0]
-    table = Table(X.toarray() if is_sparse(X) else X).drop(schema.dropped)
+    table = Table(to_dense(X)).drop(schema.dropped)
     return bool(table.rows and (find_image_shape(table) or has_pixel_values(table.data)))
 
 
 def _prepare(
-    X: Any,
+    X: Features,
     data: Dataset,
     target: Target,
-    y_true: NDArray[Any],
+    y_true: Array,
     start: str | Recipe,
-    settings: Mapping[str, Any],
-    picture: ImageShape | None,
+    settings: Settings,
+    image_shape: ImageShape | None,
 ) -> tuple[Schema, Encoder, Recipe]:
     """The model's schema and encoder, fitted on the matrix X, and the recipe for all the rows."""
     if not isinstance(start, Recipe):
         check_choice("recipe", start, ("auto", "classic"))
-    is_image = picture is not None or _are_pixels(X, data.schema)
+    is_image = image_shape is not None or _are_pixels(X, data.schema)
     kinds = is_image, data.is_large or data.rows * data.schema.width > _LARGE_CELLS
     if start == "auto":
         schema, encoder = fit_encoder(X, data.schema, settings.get("bins", auto.BINS), *kinds)
@@ -194,11 +209,12 @@ def _prepare(
         if isinstance(start, Recipe):
             start.warn_if_partial()
         classic = Recipe(output="linear" if isinstance(target, Numbers) else "sigmoid")
-        recipe = (start if isinstance(start, Recipe) else classic).but(settings)
+        recipe = (start if isinstance(start, Recipe) else classic).updated(settings)
         is_classic = start == "classic" and not recipe.bins
         schema, encoder = fit_encoder(X, data.schema, recipe.bins, *kinds, is_classic)
-    check_choice("output", recipe.output, _OUTPUTS[type(target)])
-    find_metric(recipe.metric, target)
+    check_choice("output", recipe.output, _outputs_for(type(target)))
+    scores = metrics.FOR_NUMBERS if isinstance(target, Numbers) else metrics.FOR_CLASSES
+    check_choice("metric", recipe.metric, ("loss", *scores))
     if isinstance(encoder, TableEncoder):
         if recipe.augment:
             raise ValueError("distortions need images whose pixels are finite and share one scale")
@@ -213,9 +229,9 @@ def _untrained(
     target: Target,
     recipe: Recipe,
     seed: int,
-    picture: ImageShape | None,
+    image_shape: ImageShape | None,
 ) -> Model:
-    """A model whose networks have their start values."""
+    """A model whose networks are initialised."""
     sizes = [
         encoder.width,
         *recipe.hidden,
@@ -239,10 +255,8 @@ def _untrained(
         for member in range(recipe.ensemble)
     ]
     fits = (
-        picture is not None
-        and picture.height * picture.width == encoder.width
+        image_shape is not None
+        and image_shape.height * image_shape.width == encoder.width
         and not isinstance(encoder, TableEncoder)
     )
-    return Model(
-        schema, encoder, networks, target, picture if fits else None, {"recipe": asdict(recipe)}
-    )
+    return Model(schema, encoder, networks, target, image_shape if fits else None, Training(recipe))

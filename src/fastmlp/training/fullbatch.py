@@ -2,15 +2,18 @@
 
 import functools
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastmlp.engine.data import Examples
+from fastmlp.arrays import Array
+from fastmlp.backend import Examples
 from fastmlp.errors import DivergenceError
-from fastmlp.network import Network
-from fastmlp.training.history import History, Watcher, should_stop
+from fastmlp.model.history import History
+from fastmlp.nn.network import Network
+from fastmlp.training.callbacks import Callback, should_stop
 
 _METHODS = {"lbfgs": "L-BFGS-B", "cg": "CG", "tnc": "TNC"}
 
@@ -19,74 +22,73 @@ class _Stopped(Exception):
     """Leaves a solver from its callback. TNC does not honour StopIteration."""
 
 
-def minimise(
-    net: Network,
-    examples: Examples,
-    solver: str,
-    lam: float,
-    epochs: int,
-    tolerance: float,
-    watchers: list[Watcher],
-    max_evaluations: int | None = None,
-) -> History:
-    """Improve `net` in place. However it ends, the network holds the last accepted iterate.
+@dataclass
+class FullBatchTrainer:
+    """Runs one of SciPy's solvers. `epochs` limits its iterations, or for TNC its evaluations."""
 
-    `epochs` limits the iterations, or for TNC the evaluations, which is all that it counts.
-    """
-    from scipy.optimize import minimize
+    solver: str
+    net: Network
+    examples: Examples
+    lam: float
+    epochs: int
+    tolerance: float
+    max_evaluations: int = 2**31 - 1
+    can_resume = False  # SciPy keeps its solvers' state to itself
 
-    history, started = History(solver), time.perf_counter()
-    accepted = net.parameters.astype(np.float64)
-    cost = np.inf
+    def __post_init__(self) -> None:
+        self.history, self.state = History(self.solver), [self.net.parameters]
 
-    def objective(x: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        nonlocal cost
-        net.parameters[:] = x
-        cost, gradient = net.evaluate(examples, lam)
-        history.evaluations += 1
-        if history.evaluations == 1 and not np.isfinite(cost):
+    def _objective(self, x: Array) -> tuple[float, Array]:
+        self.net.parameters[:] = x
+        self._cost, gradient = self.net.objective.loss_and_gradient(self.examples, self.lam)
+        self.history.evaluations += 1
+        if self.history.evaluations == 1 and not np.isfinite(self._cost):
             raise DivergenceError("the cost is not finite before epoch 1; scale the data")
-        return cost, gradient.astype(np.float64, copy=False)
+        return self._cost, gradient.astype(np.float64, copy=False)
 
-    def after_iteration(x: NDArray[np.float64]) -> None:
-        accepted[:] = x
-        if not np.array_equal(net.parameters, x.astype(net.dtype, copy=False)):
-            objective(x)  # a line search may accept a point other than its last
-        history.costs.append(cost)
-        if should_stop(history, watchers):
-            raise _Stopped
+    def run(self, callbacks: list[Callback], poll: Callable[[], None] = lambda: None) -> History:
+        """Improve the network in place. However it ends, it holds the last accepted iterate."""
+        from scipy.optimize import minimize
 
-    limit = max_evaluations or 2**31 - 1
-    limits: dict[str, dict[str, Any]] = {
-        "lbfgs": {"maxiter": epochs, "maxfun": limit},
-        "cg": {"maxiter": epochs},
-        # TNC takes differences of gradients, over a step that must suit their precision.
-        "tnc": {"maxfun": epochs, "accuracy": np.sqrt(np.finfo(net.dtype).eps)},
-    }
-    try:
-        # BLAS threads would fight ours for the cores, and change the solver's sums with their count.
-        with _libraries().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
-            result = minimize(
-                objective,
-                accepted.copy(),
-                method=_METHODS[solver],
-                jac=True,
-                callback=after_iteration,
-                options={"gtol": tolerance, **limits[solver]},
-            )
-        accepted[:] = result.x
-        history.converged, history.stop_reason = (
-            bool(result.success),
-            _reason(solver, result, epochs),
-        )
-    except _Stopped:
-        pass
-    finally:
-        net.parameters[:] = accepted
-    if not history.costs:
-        history.costs.append(net.evaluate(examples, lam)[0])
-    history.seconds = time.perf_counter() - started
-    return history
+        net, history, started = self.net, self.history, time.perf_counter()
+        accepted = net.parameters.astype(np.float64)
+
+        def after_iteration(x: Array) -> None:
+            accepted[:] = x
+            if not np.array_equal(net.parameters, x.astype(net.dtype, copy=False)):
+                self._objective(x)  # a line search may accept a point other than its last
+            history.costs.append(self._cost)
+            if should_stop(history, callbacks):
+                raise _Stopped
+            poll()
+
+        options: dict[str, dict[str, float]] = {
+            "lbfgs": {"maxiter": self.epochs, "maxfun": self.max_evaluations},
+            "cg": {"maxiter": self.epochs},
+            # TNC takes differences of gradients, over a step that must suit their precision.
+            "tnc": {"maxfun": self.epochs, "accuracy": np.sqrt(np.finfo(net.dtype).eps)},
+        }
+        try:
+            # BLAS threads would fight ours for the cores, and change the sums with their count.
+            with _libraries().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+                result = minimize(
+                    self._objective,
+                    accepted.copy(),
+                    method=_METHODS[self.solver],
+                    jac=True,
+                    callback=after_iteration,
+                    options={"gtol": self.tolerance, **options[self.solver]},
+                )
+            accepted[:], history.converged = result.x, bool(result.success)
+            history.stop_reason = _reason(self.solver, result, self.epochs)
+        except _Stopped:
+            pass
+        finally:
+            net.parameters[:] = accepted
+        if not history.costs:
+            history.costs.append(net.objective.loss_and_gradient(self.examples, self.lam)[0])
+        history.seconds = time.perf_counter() - started
+        return history
 
 
 def _reason(solver: str, result: Any, epochs: int) -> str:

@@ -5,10 +5,13 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
-from fastmlp.engine import threads
+from fastmlp.backend import ThreadBudget, available_threads, use_threads
 
+T = TypeVar("T")
+Jobs = Sequence[tuple[object, ...]]
 _PATIENCE = 60  # seconds without a result, after which a cluster must have a worker
 
 
@@ -23,7 +26,7 @@ def is_remote() -> bool:
     return not getattr(_backend(), "supports_sharedmem", False)
 
 
-def locally() -> Any:
+def locally() -> contextlib.AbstractContextManager[object]:
     """A context in which jobs stay in this process, so that a worker does not hand its work on."""
     from joblib import parallel_config
 
@@ -57,28 +60,29 @@ def on_cluster(address: str | None) -> Iterator[None]:
 
 
 def run_all(
-    function: Callable[..., Any], shared: Any, jobs: Sequence[tuple[Any, ...]], lost: Any = None
-) -> Iterator[tuple[int, Any]]:
-    """Each job's number and `function(shared, *job)`, as they finish. Each job has one thread.
+    function: Callable[..., T], shared: object, jobs: Jobs, lost: Any = None
+) -> Iterator[tuple[int, T]]:
+    """Each job's number and `function(shared, *job)`, as they finish. They share the threads.
 
     A job that keeps killing Dask's workers gives `lost`, or if that is None, an error.
     """
     is_sent = len(jobs) > 1 and is_remote()
     if is_sent and (client := getattr(_backend(), "client", None)):
         yield from _on_dask(client, function, shared, jobs, lost)
-    elif (workers := -1 if is_sent else min(threads.available(), len(jobs))) in (0, 1):
+    elif (workers := -1 if is_sent else min(available_threads(), len(jobs))) in (0, 1):
         yield from enumerate(function(shared, *job) for job in jobs)
     else:
         from joblib import Parallel, delayed
 
-        calls = (delayed(_alone)(number, function, shared, *job) for number, job in enumerate(jobs))
+        run = _alone if is_sent else partial(_sharing, ThreadBudget(len(jobs)))
+        calls = (delayed(run)(number, function, shared, *job) for number, job in enumerate(jobs))
         kind = "generator_unordered" if _backend().supports_return_generator else "list"
         yield from Parallel(workers, prefer="threads", return_as=kind, batch_size=1)(calls)
 
 
 def _on_dask(
-    client: Any, function: Any, shared: Any, jobs: Any, lost: Any
-) -> Iterator[tuple[int, Any]]:
+    client: Any, function: Callable[..., T], shared: object, jobs: Jobs, lost: Any
+) -> Iterator[tuple[int, T]]:
     """Straight to the backend's client: joblib would ignore a lone worker, and give up on a lost one."""
     from distributed import KilledWorker, wait
 
@@ -114,6 +118,13 @@ def _on_dask(
         client.cancel([data, *futures])
 
 
-def _alone(number: int, function: Callable[..., Any], *arguments: Any) -> tuple[int, Any]:
-    with threads.use_threads(1):
+def _alone(number: int, function: Callable[..., T], *arguments: object) -> tuple[int, T]:
+    with use_threads(1):
+        return number, function(*arguments)
+
+
+def _sharing(
+    budget: ThreadBudget, number: int, function: Callable[..., T], *arguments: object
+) -> tuple[int, T]:
+    with budget.running(number):
         return number, function(*arguments)

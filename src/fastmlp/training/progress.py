@@ -5,16 +5,16 @@ import math
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from fastmlp.training.history import History, Watcher
+from fastmlp.model.history import History
+from fastmlp.training.callbacks import Callback
 
 _SECONDS_BETWEEN_LINES = 2
 
 
 @contextlib.contextmanager
-def progress(is_shown: bool, callback: Watcher | None = None) -> Iterator[Watcher | None]:
-    """A watcher that shows how training goes, and then asks `callback`."""
+def progress(is_shown: bool, callback: Callback | None = None) -> Iterator[Callback | None]:
+    """A callback that shows how training goes, and then asks `callback`."""
     if not is_shown:
         yield callback
         return
@@ -38,7 +38,7 @@ def progress(is_shown: bool, callback: Watcher | None = None) -> Iterator[Watche
     bar = Progress(*columns, console=console, transient=True, disable=not is_live)
     task, last_line = bar.add_task("", total=1), -math.inf
 
-    def watch(history: History) -> Any:
+    def show(history: History) -> object:
         nonlocal last_line
         text = f"epoch {history.epochs}, cost {history.costs[-1]:.4f}"
         if history.validation_scores:
@@ -50,4 +50,4 @@ def progress(is_shown: bool, callback: Watcher | None = None) -> Iterator[Watche
         return callback and callback(history)
 
     with bar if is_live else contextlib.nullcontext():
-        yield watch
+        yield show

@@ -1,22 +1,21 @@
-"""Training one network: `train` for users, and a `Session` for anything that has a recipe."""
+"""Training one network: `train` for users, and the trainer that a recipe asks for."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastmlp.backend import Optimizer, Regularization, use_threads
 from fastmlp.data.images import ImageShape
-from fastmlp.engine.data import Examples
-from fastmlp.engine.learning import Manner
-from fastmlp.engine.threads import use_threads
-from fastmlp.network import Network
-from fastmlp.training import fullbatch
-from fastmlp.training.epochs import Feed, Trainer
-from fastmlp.training.history import History, Watcher
-from fastmlp.training.recipe import FULL_BATCH, STEPPING, Recipe
-from fastmlp.training.schedules import schedule
-from fastmlp.training.supply import Block, InMemory, Supply
+from fastmlp.model.history import History
+from fastmlp.model.recipe import FULL_BATCH, STEPPING, Recipe
+from fastmlp.nn.network import Network
+from fastmlp.nn.schedules import schedule
+from fastmlp.training.augmentation import Augmenter
+from fastmlp.training.callbacks import Callback
+from fastmlp.training.fullbatch import FullBatchTrainer
+from fastmlp.training.loaders import Block, DataLoader, MemoryLoader
+from fastmlp.training.trainer import Trainer
 
 
 def train(
@@ -32,7 +31,7 @@ def train(
     momentum: float | None = None,
     tolerance: float = 1e-6,
     seed: int = 0,
-    callback: Watcher | None = None,
+    callback: Callback | None = None,
     threads: int | None = None,
 ) -> History:
     """Lower `net.cost(X, Y, lam)` by changing the network in place, and give the history.
@@ -42,7 +41,7 @@ def train(
             descent). On shuffled batches: "sgd", "adam" or "rmsprop".
         lam: The exercise's lambda. It means the same for every solver and batch size.
         epochs: The most passes over the data; iterations for "lbfgs" and "cg".
-        step_size: By default 1 for "gd", 0.1 for "sgd" and 0.003 for "adam" and "rmsprop".
+        step_size: The learning rate. By default 1 for "gd", 0.1 for "sgd" and otherwise 0.003.
         batch_size: By default 200.
         momentum: By default 0 for "gd" and 0.9 for "sgd". For "adam" it is beta1, by default 0.9.
         tolerance: SciPy's solvers stop when no entry of the gradient is larger.
@@ -62,87 +61,53 @@ def train(
         momentum=momentum,
         tolerance=tolerance,
     )
-    examples, given = Examples(net.architecture, X, Y), net.parameters.copy()
+    examples, given = net.examples(X, Y), net.parameters.copy()
+    trainer = make_trainer(recipe, net, MemoryLoader(examples, np.arange(examples.rows)), seed)
     try:
         with use_threads(threads):
-            supply = InMemory(examples, np.arange(examples.rows))
-            return Session(recipe, net, supply, seed).run([callback] if callback else [])
+            return trainer.run([callback] if callback else [])
     except ValueError:
         net.parameters = given
         raise
 
 
-class Session:
-    """One network's training by a recipe's solver. To continue it, restore `history` and `arrays`."""
+def make_trainer(
+    recipe: Recipe, net: Network, loader: DataLoader, seed: int, shape: ImageShape | None = None
+) -> Trainer | FullBatchTrainer:
+    """The trainer for a recipe's solver. Rows that are images of this `shape` may be distorted."""
+    solver, epochs = recipe.solver, recipe.epochs
+    if solver in FULL_BATCH:
+        return FullBatchTrainer(solver, net, loader.whole(), recipe.lam, epochs, recipe.tolerance)
+    rule, learning_rate, beta1, beta2 = STEPPING[solver]
+    regularization = Regularization(
+        l2=recipe.lam / loader.weight,
+        weight_decay=recipe.weight_decay,
+        dropout=recipe.dropout,
+        input_dropout=recipe.input_dropout,
+        label_smoothing=recipe.label_smoothing,
+    )
+    optimizer = Optimizer(
+        net.architecture,
+        net.parameters,
+        rule,
+        regularization,
+        beta1=beta1 if recipe.momentum is None else recipe.momentum,
+        beta2=beta2 if recipe.beta2 is None else recipe.beta2,
+        epsilon=1e-8,
+        seed=seed,
+    )
+    size = loader.rows if solver == "gd" else min(recipe.batch_size or 200, loader.rows)
+    rates = schedule(
+        recipe.schedule, recipe.learning_rate or learning_rate, epochs * loader.batches(size)
+    )
+    whole = loader.whole() if solver == "gd" else None
+    augment = Augmenter(shape, recipe.augment, size) if recipe.augment and shape else None
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        net: Network,
-        supply: Supply,
-        seed: int,
-        picture: ImageShape | None = None,
-    ) -> None:
-        self._recipe, self._net, self._supply, self._seed, self._picture = (
-            recipe,
-            net,
-            supply,
-            seed,
-            picture,
-        )
-        self.history, self.arrays = History(recipe.solver), [net.parameters]
-        self.can_resume = (
-            recipe.solver not in FULL_BATCH
-        )  # SciPy keeps its solvers' state to itself
-        if self.can_resume:
-            rule, _, beta1, beta2 = STEPPING[recipe.solver]
-            self._trainer = Trainer(
-                net,
-                rule,
-                Manner(recipe.dropout, recipe.input_dropout, recipe.label_smoothing),
-                beta1=beta1 if recipe.momentum is None else recipe.momentum,
-                beta2=beta2 if recipe.beta2 is None else recipe.beta2,
-                epsilon=1e-8,
-                penalty=recipe.lam / supply.weight,
-                decay=recipe.weight_decay,
-                seed=seed,
-            )
-            self.arrays += self._trainer.state
+    def blocks(epoch: int) -> Iterable[Block]:
+        """They depend only on the seed and the epoch's number."""
+        if whole:
+            return [(whole, np.arange(whole.rows))]
+        random = np.random.default_rng([seed, epoch])
+        return augment(loader.epoch(random), random) if augment else loader.epoch(random)
 
-    def run(self, watchers: list[Watcher], pause: Callable[[], None] | None = None) -> History:
-        """Train to the end. `pause` is called often, and may raise."""
-        recipe, supply = self._recipe, self._supply
-        if recipe.solver in FULL_BATCH:
-            watchers = [*watchers, lambda _: pause and pause()]
-            return fullbatch.minimise(
-                self._net,
-                supply.whole(),
-                recipe.solver,
-                recipe.lam,
-                recipe.epochs,
-                recipe.tolerance,
-                watchers,
-            )
-        size = supply.rows if recipe.solver == "gd" else min(recipe.batch_size or 200, supply.rows)
-        peak = recipe.learning_rate or STEPPING[recipe.solver][1]
-        rates = schedule(recipe.schedule, peak, recipe.epochs * supply.batches(size))
-        left = recipe.epochs - self.history.epochs
-        return self._trainer.run(self.history, self._feed(size), size, rates, left, watchers, pause)
-
-    def _feed(self, batch_size: int) -> Feed:
-        """Each epoch's rows depend only on the seed and the epoch's number."""
-        if self._recipe.solver == "gd":
-            whole = self._supply.whole()
-            return lambda _: [(whole, np.arange(whole.rows))]
-        augment: Any = None
-        if self._recipe.augment and self._picture:
-            from fastmlp.training.distortions import Augmenter
-
-            augment = Augmenter(self._picture, self._recipe.augment, batch_size)
-
-        def feed(epoch: int) -> Iterable[Block]:
-            random = np.random.default_rng([self._seed, epoch])
-            blocks = self._supply.epoch(random)
-            return augment(blocks, random) if augment else blocks
-
-        return feed
+    return Trainer(solver, optimizer, blocks, size, rates, epochs)

@@ -1,29 +1,30 @@
 """Training rows that are too many to encode in memory, ready to be fetched a block at a time."""
 
 import tempfile
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from fastmlp import memory
+from fastmlp.arrays import Array, Indices
+from fastmlp.backend import Examples
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.table import Table
 from fastmlp.encoding.encoders import MatrixEncoder
-from fastmlp.engine.data import Examples
-from fastmlp.model import Model
-from fastmlp.training.supply import Block, InBlocks
+from fastmlp.model.model import Model
+from fastmlp.training.loaders import Block, BlockLoader
 
 
 class Store:
     """A large dataset as numbers. An array stays where it is, and a table goes to a temporary file."""
 
     def __init__(
-        self, data: Dataset, model: Model, y_true: NDArray[Any], weights: Any, is_hashed: bool
+        self, data: Dataset, model: Model, y_true: Array, weights: Array | None, is_hashed: bool
     ) -> None:
-        self._encoder, self._net = model.encoder, model.networks[0].architecture
+        self._encoder, self._net = model.encoder, model.networks[0]
         ((self._kind, targets),) = model.target.for_network(y_true, self._net.sizes[-1]).items()
         targets = targets if self._kind == "classes" else targets.astype(self._net.dtype)
         source, hasher = data.source, xxhash.xxh3_128()
@@ -31,7 +32,7 @@ class Store:
         # Pixels take less room once encoded, and a table takes far more.
         self._is_encoded = isinstance(self._encoder, MatrixEncoder) and not is_array
 
-        def matrices() -> Iterable[NDArray[Any]]:
+        def matrices() -> Iterable[Array]:
             for block in data.blocks():
                 with block.error_context():
                     X = model.matrix(block.table, warn=False)
@@ -45,10 +46,8 @@ class Store:
         self._rows, self._index = data.rows, None
         if isinstance(source, Table) and is_array:
             self._X, self._index = source.data, data.index
-            for _ in (
-                matrices() if is_hashed or not isinstance(self._encoder, MatrixEncoder) else ()
-            ):
-                pass  # which checks and hashes them
+            if is_hashed or not isinstance(self._encoder, MatrixEncoder):
+                deque(matrices(), maxlen=0)  # which checks and hashes them
         else:
             self._X = _spill(matrices())
         self._targets, self._weights = (self._by_stored_row(array) for array in (targets, weights))
@@ -68,25 +67,25 @@ class Store:
         stored[self._index] = array
         return stored
 
-    def _examples(self, X: Any, rows: Any) -> Examples:
+    def _examples(self, X: Array, rows: Indices | slice) -> Examples:
         weights = None if self._weights is None else self._weights[rows]
         targets = {self._kind: self._targets[rows]}
-        return Examples(self._net, X, **targets, weights=weights, scaling=self._encoder.scaling)
+        return self._net.examples(X, **targets, weights=weights, scaling=self._encoder.scaling)
 
-    def _fetch(self, rows: NDArray[np.int64]) -> Block:
+    def _fetch(self, rows: Indices) -> Block:
         rows = rows if self._index is None else self._index[rows].astype(np.int64)
         if self._in_place:
             return self._in_place, rows
         X = self._X[rows] if self._is_encoded else self._encoder.transform(self._X[rows])
         return self._examples(X, rows), np.arange(len(rows))
 
-    def supply(self, excluded: NDArray[np.int64]) -> InBlocks:
+    def loader(self, excluded: Indices) -> BlockLoader:
         """The rows to train on, without some."""
         rows = max(4096, memory.BLOCK_BYTES // (4 * max(self._encoder.width, 32)))
-        return InBlocks(self._rows, excluded, rows, self._fetch, lambda: memory.release(self._X))
+        return BlockLoader(self._rows, excluded, rows, self._fetch, lambda: memory.release(self._X))
 
 
-def _spill(blocks: Iterable[NDArray[Any]]) -> NDArray[Any]:
+def _spill(blocks: Iterable[Array]) -> Array:
     """Blocks of rows as one array, mapped from a nameless temporary file."""
     with tempfile.TemporaryFile() as file:
         dtype: Any = None

@@ -1,32 +1,19 @@
-"""Watching rows that a network does not train on: its curves, its best epoch, its confidence."""
+"""Validation after each epoch: the curves, early stopping, and calibration."""
 
 import math
-from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastmlp import metrics
-from fastmlp.encoding.targets import Numbers, Target
-from fastmlp.engine.data import Examples
-from fastmlp.errors import check_choice
-from fastmlp.network import Network
-from fastmlp.training.history import History
-from fastmlp.training.recipe import Recipe
+from fastmlp.arrays import Array
+from fastmlp.backend import Examples
+from fastmlp.encoding.targets import Target
+from fastmlp.model import metrics
+from fastmlp.model.history import History
+from fastmlp.model.recipe import Recipe
+from fastmlp.nn.network import Network
+from fastmlp.training.callbacks import EarlyStopping
 
 _MOST_LOGITS = 2_000_000  # that calibration looks at
-
-
-def find_metric(name: str, target: Target) -> metrics.Metric | None:
-    """The stopping metric of this name. None is the loss."""
-    table = metrics.FOR_NUMBERS if isinstance(target, Numbers) else metrics.FOR_CLASSES
-    check_choice("metric", name, ("loss", *table))
-    if name == "average_precision":
-        return metrics.Metric(
-            partial(metrics.average_precision, positive=getattr(target, "positive", 1)), 1
-        )
-    return table.get(name)
 
 
 def epochs_without_validation(histories: list[History]) -> int:
@@ -47,54 +34,54 @@ def epochs_without_validation(histories: list[History]) -> int:
 
 
 class Validator:
-    """A watcher that scores each epoch, keeps the best weights, and runs out of patience."""
+    """A callback that scores each epoch, keeps the best parameters, and stops early."""
 
     def __init__(
-        self, net: Network, examples: Examples, truth: NDArray[Any], target: Target, recipe: Recipe
+        self, net: Network, examples: Examples, y_true: Array, target: Target, recipe: Recipe
     ) -> None:
-        self.net, self.examples, self.truth, self.target = net, examples, truth, target
-        self.recipe, self.metric = recipe, find_metric(recipe.metric, target)
-        self.best = net.parameters.copy()
+        self.net, self.examples, self.y_true, self.target = net, examples, y_true, target
+        self.recipe, self.best_parameters = recipe, net.parameters.copy()
+        self._stopping, self._epochs_seen = EarlyStopping(best=(-math.inf,) * 3), 0
 
     def __call__(self, history: History) -> str | None:
-        H, loss = self.net.score(self.examples)
-        score = loss
-        if self.metric and math.isfinite(loss):
-            score = self.metric.function(self.target.values(H), self.truth, self.examples.weights)
-        history.metric = self.recipe.metric
+        metric, patience = self.recipe.metric, self.recipe.patience
+        H, loss = self.net.predictor.predict_and_loss(self.examples)
+        score, sign = loss, -1 if metric == "loss" else metrics.METRICS[metric].sign
+        if metric != "loss" and math.isfinite(loss):
+            y_pred, positive = self.target.to_values(H), getattr(self.target, "positive", 1)
+            score = metrics.score(metric, y_pred, self.y_true, self.examples.weights, positive)
+        history.metric = metric
         history.validation_costs.append(loss)
         history.validation_scores.append(score)
-        if history.best_epoch is None or self._merit(history, history.epochs) > self._merit(
-            history, history.best_epoch
-        ):
-            history.best_epoch, self.best[:] = history.epochs, self.net.parameters
-        if history.epochs - history.best_epoch < (self.recipe.patience or math.inf):
+        for epoch in range(self._epochs_seen, history.epochs):  # more than one only on resuming
+            score, loss = history.validation_scores[epoch], history.validation_costs[epoch]
+            # The loss breaks ties, which a count such as accuracy has many of.
+            merit = (sign * score, -loss) if math.isfinite(loss) else (-math.inf, 0)
+            is_best = self._stopping.update(*merit, -epoch)
+        self._epochs_seen = history.epochs
+        if is_best:
+            history.best_epoch, self.best_parameters[:] = history.epochs, self.net.parameters
+        if self._stopping.stale_epochs < (patience or math.inf):
             return None
         history.converged = True
-        return f"the validation {history.metric} had not improved for {self.recipe.patience} epochs"
-
-    def _merit(self, history: History, epoch: int) -> tuple[float, float]:
-        """More is better. The loss breaks ties, which a count such as accuracy has many of."""
-        score, loss = history.validation_scores[epoch - 1], history.validation_costs[epoch - 1]
-        sign = self.metric.sign if self.metric else -1
-        return (sign * score, -loss) if math.isfinite(loss) else (-math.inf, 0)
+        return f"the validation {metric} had not improved for {patience} epochs"
 
     def finish(self, history: History) -> None:
-        """Give the network its best weights, and if asked, the confidence that fits these rows."""
+        """Give the network its best weights, and if asked, calibrate it on these rows."""
         if self.recipe.keep_best:
-            self.net.parameters = self.best
+            self.net.parameters = self.best_parameters
         else:
             history.best_epoch = None
         if self.recipe.calibrate and self.net.output in ("softmax", "sigmoid"):
             history.temperature = self._best_temperature()
-            self.net.layers[-1][:] /= history.temperature
+            self.net.weights[-1][:] /= history.temperature
 
     def _best_temperature(self) -> float:
         """Temperature scaling (Guo et al. 2017). Dividing the logits by it changes no label."""
         examples, outputs = self.examples, self.net.sizes[-1]
         rows = slice(None, None, 1 + examples.rows * outputs // _MOST_LOGITS)
-        scaling, y_true = vars(examples.source).get("scaling"), self.truth[rows]
-        Z = self.net.predictor(examples.X[rows], len(self.net.sizes) - 2, scaling)
+        y_true = self.y_true[rows]
+        Z = self.net.predictor.predict(examples.X[rows], len(self.net.layers) - 1, examples.scaling)
         weights = None if examples.weights is None else examples.weights[rows]
         if self.net.output == "softmax":
             Z = Z - Z.max(axis=1, keepdims=True)

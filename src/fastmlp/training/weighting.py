@@ -1,18 +1,20 @@
 """Weights of classes and rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.encoding.targets import Classes, Target
 from fastmlp.errors import check_range
 
+ClassWeight: TypeAlias = str | Mapping[Any, float] | None
+
 
 def class_weights(
-    given: Any, target: Target, truth: NDArray[Any], weights: Any
-) -> NDArray[Any] | None:
+    given: ClassWeight, target: Target, y_true: Array, weights: Array | None
+) -> Array | None:
     """A weight for each class, from "balanced" or from a mapping of some labels."""
     if given is None:
         return None
@@ -28,10 +30,10 @@ def class_weights(
         return result
     if given != "balanced":
         raise ValueError(f"class_weight must be 'balanced' or a dict; got {given!r}")
-    return 1 / np.bincount(truth, weights, len(target.labels)).clip(1e-300)
+    return 1 / np.bincount(y_true, weights, len(target.labels)).clip(1e-300)
 
 
-def row_weights(weights: Any, by_class: Any, y_true: NDArray[Any]) -> Any:
+def row_weights(weights: Array | None, by_class: Array | None, y_true: Array) -> Array | None:
     """Each row's own weight times its class's, scaled to a mean of 1. None if there are neither."""
     if by_class is not None:
         weights = by_class[y_true] * (1 if weights is None else weights)

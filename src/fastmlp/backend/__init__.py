@@ -1,0 +1,31 @@
+"""The compiled core. It takes and gives plain arrays: no struct, pointer or thread leaves it.
+
+`backprop.py` holds the maths and is the place to start. Packages above import only these names,
+and `language` to define layers, activations and losses.
+"""
+
+from fastmlp.backend.aligned import aligned_zeros
+from fastmlp.backend.architecture import Architecture, Layer
+from fastmlp.backend.examples import Examples
+from fastmlp.backend.images import Distorter
+from fastmlp.backend.optimizer import RULES, Objective, Optimizer, Regularization
+from fastmlp.backend.predictor import PREDICTIONS, Predictor
+from fastmlp.backend.threads import ThreadBudget, available_threads, limit_threads, use_threads
+
+__all__ = [
+    "PREDICTIONS",
+    "RULES",
+    "Architecture",
+    "Distorter",
+    "Examples",
+    "Layer",
+    "Objective",
+    "Optimizer",
+    "Predictor",
+    "Regularization",
+    "ThreadBudget",
+    "aligned_zeros",
+    "available_threads",
+    "limit_threads",
+    "use_threads",
+]

@@ -1,0 +1,175 @@
+"""The innermost loops of matrix multiplication, generated for the host's registers.
+
+A tile is a block of the product, some rows high and some vectors wide, that stays in registers
+while the whole depth is summed. Every element is summed in the same order whatever tile it falls
+in, so the way that a product is cut up cannot change it.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from fastmlp.backend.jit import host
+from fastmlp.backend.jit.cpu import L2, prefetch_line
+from fastmlp.backend.jit.primitives import Emitter, call, primitive
+from fastmlp.backend.jit.structs import WORD
+from fastmlp.backend.jit.vector import INT, VectorType, splat, store_some, suffix
+from fastmlp.backend.jit.views import View, advance, make_view
+
+MAX_WIDTH = 4 if host.REGISTERS == 32 else 3
+MAX_HEIGHT = 8  # each row of the left operand takes an address register
+# By width: the sums, one row of the right operand and one broadcast number must fit in registers.
+HEIGHTS = (0, *(min(MAX_HEIGHT, (host.REGISTERS - 1) // w - 1) for w in range(1, MAX_WIDTH + 1)))
+
+# In place of a height: the tiles that sum only over the columns of A that a bit mask names.
+SKIPPING, SKIPPING_HEIGHT = 0, HEIGHTS[MAX_WIDTH]
+
+_TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 5 + [WORD] * 8)
+
+
+def _dequeue(b: Any, queue: Any) -> tuple[Any, Any]:
+    """Pop an address and a span from the prefetch queue. An empty one gives its own address."""
+    words = b.bitcast(queue, WORD.as_pointer())
+    count = b.load(words)
+    has_any = b.icmp_signed(">", count, WORD(0))
+    b.store(b.sub(count, b.zext(has_any, WORD)), words)
+    address, span = (b.load(b.gep(words, [b.add(b.add(count, count), WORD(i))])) for i in (0, 1))
+    return b.select(has_any, b.inttoptr(address, cgutils.voidptr_t), queue), span
+
+
+@contextlib.contextmanager
+def _counting(b: Any, count: Any) -> Iterator[Any]:
+    with cgutils.for_range(b, count) as loop:
+        yield loop.index
+
+
+@contextlib.contextmanager
+def _set_bits(b: Any, words: Any, count: Any) -> Iterator[Any]:
+    """A loop over the places of the bits that are set, among the first `count` in some words."""
+    bits = cgutils.alloca_once(b, WORD)
+    with cgutils.for_range_slice(b, WORD(0), count, WORD(64)) as (first, word):
+        b.store(b.load(b.gep(b.bitcast(words, WORD.as_pointer()), [word])), bits)
+        test, body, done = (b.append_basic_block() for _ in range(3))
+        b.branch(test)
+        b.position_at_end(test)
+        left = b.load(bits)
+        b.cbranch(b.icmp_unsigned("!=", left, WORD(0)), body, done)
+        b.position_at_end(body)
+        b.store(b.and_(left, b.sub(left, WORD(1))), bits)
+        yield b.add(first, b.cttz(left, cgutils.true_bit))
+        b.branch(test)
+        b.position_at_end(done)
+
+
+def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
+    function = ir.Function(module, _TILE, f"tile_{kind.dtype}_{height}x{width}")
+    function.linkage = "internal"
+    A, B, C, queue, nonzero_bits = function.args[:5]
+    rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args[5:]
+    skips, height = height == SKIPPING, height or SKIPPING_HEIGHT
+    b, vector = ir.IRBuilder(function.append_basic_block()), kind.llvm
+    fused = f"llvm.fmuladd.{suffix(vector)}"
+    sums = {(i, j): b.alloca(vector) for i in range(height) for j in range(width)}
+
+    def at(row: Any, j: int) -> Any:
+        return b.bitcast(advance(b, row, WORD(j * host.VECTOR_BYTES)), vector.as_pointer())
+
+    per_step = b.zext(b.udiv(INT(2**16), b.trunc(depth, INT)), WORD)
+    with cgutils.for_range_slice(b, WORD(0), rows, WORD(height)) as (top, _):
+        left = [advance(b, A, b.mul(b.add(top, WORD(i)), a_row)) for i in range(height)]
+        out = [advance(b, C, b.mul(b.add(top, WORD(i)), c_row)) for i in range(height)]
+        for slot in sums.values():
+            b.store(vector(None), slot)
+        with b.if_then(b.trunc(accumulate, cgutils.bool_t)):
+            for (i, j), slot in sums.items():
+                b.store(b.load(at(out[i], j), align=1), slot)
+        wanted, span = _dequeue(b, queue) if width > 1 else (None, WORD(0))
+        stride = b.lshr(b.mul(span, per_step), WORD(16))
+        with _set_bits(b, nonzero_bits, depth) if skips else _counting(b, depth) as k:
+            if wanted:
+                prefetch_line(b, advance(b, wanted, b.mul(k, stride)), L2)
+            right = [b.load(at(advance(b, B, b.mul(k, b_step)), j), align=1) for j in range(width)]
+            for i in range(height):
+                number = b.bitcast(
+                    advance(b, left[i], b.mul(k, a_step)), vector.element.as_pointer()
+                )
+                a = splat(b, b.load(number), kind.lanes)
+                for j in range(width):
+                    b.store(call(b, fused, vector, a, right[j], b.load(sums[i, j])), sums[i, j])
+        for (i, j), slot in sums.items():
+            count = b.sub(columns, WORD(j * kind.lanes)) if j == width - 1 else WORD(kind.lanes)
+            store_some(b, at(out[i], j), b.load(slot), count)
+    b.ret_void()
+    return function
+
+
+@primitive(types.void)
+def define_tiles(e: Emitter, table: Any, like: Any) -> None:
+    """Generate every tile at the precision of `like`, and put its address in `table[width, height]`.
+
+    Calling tiles by address keeps them out of the kernels above, which Numba would otherwise
+    optimise again at each level of calls.
+    """
+    for width in range(1, MAX_WIDTH + 1):
+        for height in range(HEIGHTS[width] + 1):
+            tile = _define_tile(e.builder.module, VectorType(e.types[1].dtype), height, width)
+            e.builder.store(
+                e.builder.ptrtoint(tile, WORD), e.element(0, table, WORD(width), WORD(height))
+            )
+
+
+@primitive(types.void)
+def run_tiles(
+    e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any, queue: Any, bits: Any
+) -> None:
+    """`C = A @ B` or `C += A @ B`, where C is one tile wide and a whole number of tiles high.
+
+    Rows of B and C are read in whole vectors, so their memory must extend a vector past the end.
+    """
+    b = e.builder
+    (a, (_, depth), a_strides), (right, _, b_strides), (c, shape, c_strides) = (
+        e.matrix(position, value) for position, value in enumerate((A, B, C), 1)
+    )
+    pointers = [
+        b.bitcast(pointer, cgutils.voidptr_t)
+        for pointer in (a, right, c, e.matrix(5, queue)[0], e.matrix(6, bits)[0])
+    ]
+    sizes = [*shape, depth, *a_strides, b_strides[0], c_strides[0], b.zext(accumulate, WORD)]
+    b.call(b.inttoptr(tile, _TILE.as_pointer()), pointers + sizes)
+
+
+@primitive(types.void)
+def transpose_square(e: Emitter, source: Any, row: Any, column: Any, target: Any) -> None:
+    """Copy the vector-sized square at `source[row, column]` to `target[column, row]`, transposed.
+
+    At the edges it repeats the last row and reads past the last column; `target` needs the space.
+    """
+    b, kind = e.builder, VectorType(e.types[0].dtype)
+    n, pointer = kind.lanes, kind.llvm.as_pointer()
+    last = b.sub(e.matrix(0, source)[1][0], WORD(1))
+    rows = [call(b, "llvm.smin.i64", WORD, b.add(row, WORD(i)), last) for i in range(n)]
+    vectors = [b.load(b.bitcast(e.element(0, source, i, column), pointer), align=1) for i in rows]
+    # Exchange the off-diagonal blocks of size 1, 2, 4 and so on.
+    for size in (2**level for level in range(n.bit_length() - 1)):
+        upper = ir.VectorType(INT, n)([n + j - size if j & size else j for j in range(n)])
+        lower = ir.VectorType(INT, n)([n + j if j & size else j + size for j in range(n)])
+        vectors = [
+            b.shuffle_vector(vectors[i & ~size], vectors[i | size], lower if i & size else upper)
+            for i in range(n)
+        ]
+    for i, vector in enumerate(vectors):
+        b.store(
+            vector, b.bitcast(e.element(3, target, b.add(column, WORD(i)), row), pointer), align=1
+        )
+
+
+@primitive(lambda flat, *_: View(flat.dtype, 2))
+def as_matrix(e: Emitter, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """`flat[start : start + rows * columns].reshape(rows, columns)`, for a contiguous `flat`."""
+    size = WORD(e.result.dtype.bitwidth // 8)
+    data = e.builder.gep(e.matrix(0, flat)[0], [start])
+    strides = [e.builder.mul(columns, size), size]
+    return make_view(e.context, e.builder, e.result, data, [rows, columns], strides)

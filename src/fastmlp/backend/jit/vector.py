@@ -1,0 +1,346 @@
+"""A number type as wide as the CPU's vector registers, so that kernels read like scalar maths.
+
+Vectors support + - * / with each other and with numbers, negation, `abs`, < and >. They are
+loaded from and stored to matrices with contiguous rows, and never touch memory past a row's end.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from fastmlp.backend.jit import host
+from fastmlp.backend.jit.primitives import Emitter, call, primitive
+from fastmlp.backend.jit.structs import WORD
+from fastmlp.backend.jit.views import View
+
+Vector: TypeAlias = Any
+Elementwise: TypeAlias = Callable[..., tuple[Vector, Vector]]  # gives a value and its derivative
+INT = ir.IntType(32)
+
+
+class VectorType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = 8 * host.VECTOR_BYTES // dtype.bitwidth
+        self.llvm = ir.VectorType(
+            ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes
+        )
+        super().__init__(f"vector_{dtype}")
+
+
+class _MaskType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.llvm = ir.VectorType(ir.IntType(1), lanes)
+        super().__init__(f"mask_{lanes}")
+
+
+class _IndexType(types.Type):
+    """A row, a column, and the columns from there to the row's end."""
+
+    llvm = ir.ArrayType(WORD, 3)
+
+
+class _ElementsType(types.SimpleIteratorType):
+    """Points to the next row and column, the matrix's shape, and the lanes in a vector."""
+
+    llvm = WORD.as_pointer()
+
+
+_INDEX = _IndexType("vector_index")
+
+
+@register_model(_IndexType)
+@register_model(_ElementsType)
+@register_model(VectorType)
+@register_model(_MaskType)
+class _Register(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+def suffix(vector: Any) -> str:
+    """How LLVM spells a vector type in the names of its intrinsics."""
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """`value` in every lane."""
+    single = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(INT, lanes)(None))
+
+
+def _lanes_below(builder: Any, count: Any, lanes: int) -> Any:
+    numbers = ir.VectorType(INT, lanes)(list(range(lanes)))
+    return builder.icmp_signed("<", numbers, splat(builder, builder.trunc(count, INT), lanes))
+
+
+def _whole_or_masked(builder: Any, count: Any, lanes: int, whole: Any, masked: Any) -> None:
+    # Masks are free with AVX-512. Elsewhere they are slow, and only a row's last vector needs one.
+    if host.HAS_MASKS:
+        masked(_lanes_below(builder, count, lanes))
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, WORD(lanes)), likely=True) as (yes, no):
+        with yes:
+            whole()
+        with no:
+            masked(_lanes_below(builder, count, lanes))
+
+
+def load_some(builder: Any, pointer: Any, vector: Any, count: Any) -> Any:
+    """Load at most `count` lanes; the others are zero."""
+    pointer = builder.bitcast(pointer, vector.as_pointer())
+    name, loaded = f"llvm.masked.load.{suffix(vector)}.p0", cgutils.alloca_once(builder, vector)
+    _whole_or_masked(
+        builder,
+        count,
+        vector.count,
+        lambda: builder.store(builder.load(pointer, align=1), loaded),
+        lambda mask: builder.store(
+            call(builder, name, vector, pointer, INT(1), mask, vector(None)), loaded
+        ),
+    )
+    return builder.load(loaded)
+
+
+def store_some(builder: Any, pointer: Any, value: Any, count: Any) -> None:
+    """Store at most `count` lanes."""
+    pointer = builder.bitcast(pointer, value.type.as_pointer())
+    name = f"llvm.masked.store.{suffix(value.type)}.p0"
+    _whole_or_masked(
+        builder,
+        count,
+        value.type.count,
+        lambda: builder.store(value, pointer, align=1),
+        lambda mask: call(builder, name, ir.VoidType(), value, pointer, INT(1), mask),
+    )
+
+
+def _vector_among(*kinds: Any) -> Any:
+    return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
+
+
+def _as_vectors(emitter: Emitter, values: Any, kinds: Any) -> list[Any]:
+    vector, builder = _vector_among(*kinds), emitter.builder
+    return [
+        value
+        if kind == vector
+        else splat(builder, emitter.context.cast(builder, value, kind, vector.dtype), vector.lanes)
+        for value, kind in zip(values, kinds, strict=True)
+    ]
+
+
+def _binary(functions: Any, emit: Any, compares: bool = False) -> None:
+    def result(left: Any, right: Any) -> Any:
+        vector = _vector_among(left, right)
+        return _MaskType(vector.lanes) if vector and compares else vector
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(
+            builder, *_as_vectors(Emitter(context, builder, signature), values, signature.args)
+        )
+
+    for function in functions:
+        type_callable(function)(lambda context: result)
+        for pair in (
+            (VectorType, VectorType),
+            (VectorType, types.Number),
+            (types.Number, VectorType),
+        ):
+            lower_builtin(function, *pair)(lower)
+
+
+def _unary(function: Any, emit: Any) -> None:
+    type_callable(function)(lambda context: lambda x: _vector_among(x))
+    lower_builtin(function, VectorType)(lambda context, builder, _, values: emit(builder, *values))
+
+
+_FUSE = ("contract",)  # a multiplication and an addition may become one instruction
+_binary([operator.add, operator.iadd], lambda b, x, y: b.fadd(x, y, flags=_FUSE))
+_binary([operator.sub, operator.isub], lambda b, x, y: b.fsub(x, y, flags=_FUSE))
+_binary([operator.mul, operator.imul], lambda b, x, y: b.fmul(x, y, flags=_FUSE))
+_binary([operator.truediv], lambda b, x, y: b.fdiv(x, y))
+_binary([operator.lt], lambda b, x, y: b.fcmp_ordered("<", x, y), compares=True)
+_binary([operator.gt], lambda b, x, y: b.fcmp_ordered(">", x, y), compares=True)
+_unary(operator.neg, lambda b, x: b.fneg(x))
+_unary(abs, lambda b, x: call(b, f"llvm.fabs.{suffix(x.type)}", x.type, x))
+
+
+def _vector_of(like: Any, *_: Any) -> VectorType:
+    return VectorType(like.dtype)
+
+
+@primitive(types.int64)
+def lanes(e: Emitter, like: Any) -> Any:
+    """How many numbers of a matrix's or vector's precision fit in a vector."""
+    return WORD(_vector_of(e.types[0]).lanes)
+
+
+@primitive(types.boolean)
+def is_double(e: Emitter, like: Any) -> Any:
+    """Whether a matrix or vector holds float64."""
+    return cgutils.bool_t(e.types[0].dtype == types.float64)
+
+
+@primitive(_vector_of)
+def filled(e: Emitter, like: Any, value: Any) -> Any:
+    """A vector of `value`, with the precision of a matrix or vector."""
+    return splat(
+        e.builder, e.context.cast(e.builder, value, e.types[1], e.result.dtype), e.result.lanes
+    )
+
+
+@primitive(_vector_of)
+def load(e: Emitter, matrix: Any, row: Any, column: Any) -> Any:
+    """The vector that starts at `matrix[row, column]`, with zeros past the row's end."""
+    left = e.builder.sub(e.matrix(0, matrix)[1][1], column)
+    return load_some(e.builder, e.element(0, matrix, row, column), e.result.llvm, left)
+
+
+@primitive(_vector_of)
+def load_bytes(e: Emitter, like: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """As `load`, from a matrix of bytes, at the precision of `like`."""
+    left = e.builder.sub(e.matrix(1, matrix)[1][1], column)
+    narrow = ir.VectorType(ir.IntType(8), e.result.lanes)
+    loaded = load_some(e.builder, e.element(1, matrix, row, column), narrow, left)
+    return e.builder.uitofp(loaded, e.result.llvm)
+
+
+@primitive(types.void)
+def store(e: Emitter, matrix: Any, row: Any, column: Any, value: Any) -> None:
+    """Write a vector from `matrix[row, column]` on, up to the row's end."""
+    left = e.builder.sub(e.matrix(0, matrix)[1][1], column)
+    store_some(e.builder, e.element(0, matrix, row, column), value, left)
+
+
+@primitive(_ElementsType("elements", _INDEX))
+def elements(e: Emitter, matrix: Any) -> Any:
+    """An iterator over a matrix, a vector at a time. Its items index any matrix of the same width."""
+    b, (rows, columns) = e.builder, e.matrix(0, matrix)[1]
+    words = WORD(0), WORD(0), rows, columns, WORD(_vector_of(e.types[0]).lanes)
+    return b.bitcast(cgutils.alloca_once_value(b, cgutils.pack_array(b, words)), WORD.as_pointer())
+
+
+@lower_builtin("iternext", _ElementsType)
+@iternext_impl(RefType.UNTRACKED)
+def _next_index(context: Any, b: Any, signature: Any, values: Any, result: Any) -> None:
+    words = [b.gep(values[0], [WORD(i)]) for i in range(5)]
+    row, column, rows, columns, step = map(b.load, words)
+    result.set_valid(b.icmp_signed("<", row, rows))
+    result.yield_(cgutils.pack_array(b, [row, column, b.sub(columns, column)]))
+    stays = b.icmp_signed("<", b.add(column, step), columns)
+    b.store(b.select(stays, row, b.add(row, WORD(1))), words[0])
+    b.store(b.select(stays, b.add(column, step), WORD(0)), words[1])
+
+
+type_callable(operator.getitem)(lambda _: lambda M, i: _vector_of(M) if i == _INDEX else None)
+type_callable(operator.setitem)(lambda _: lambda M, i, x: types.void if i == _INDEX else None)
+
+
+@lower_builtin(operator.getitem, View, _IndexType)
+@lower_builtin(operator.setitem, View, _IndexType, VectorType)
+def _load_or_store(context: Any, b: Any, signature: Any, values: Any) -> Any:
+    e, (row, column, left) = Emitter(context, b, signature), cgutils.unpack_tuple(b, values[1])
+    pointer = e.element(0, values[0], row, column)
+    if len(values) == 2:
+        return load_some(b, pointer, e.result.llvm, left)
+    return store_some(b, pointer, values[2], left)
+
+
+@primitive(lambda like, count: _MaskType(_vector_of(like).lanes))
+def first_lanes(e: Emitter, like: Any, count: Any) -> Any:
+    """A condition for `where` that holds in the first `count` lanes."""
+    return _lanes_below(e.builder, count, e.result.llvm.count)
+
+
+@primitive(_vector_among)
+def where(e: Emitter, condition: Any, yes: Any, no: Any) -> Any:
+    """As `numpy.where`."""
+    return e.builder.select(condition, *_as_vectors(e, (yes, no), e.types[1:]))
+
+
+@primitive(_vector_of)
+def sqrt(e: Emitter, x: Any) -> Any:
+    """The square root of each lane."""
+    return call(e.builder, f"llvm.sqrt.{suffix(x.type)}", x.type, x)
+
+
+@primitive(_vector_of)
+def multiply_add(e: Emitter, x: Any, y: Any, z: Any) -> Any:
+    """x * y + z, rounded exactly as a tile rounds it."""
+    return call(e.builder, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, z)
+
+
+def _fold(builder: Any, x: Any, combine: Any) -> Any:
+    while (half := x.type.count // 2) >= 1:
+        parts = (ir.VectorType(INT, half)(list(range(at, at + half))) for at in (0, half))
+        x = combine(*(builder.shuffle_vector(x, x, part) for part in parts))
+    return builder.extract_element(x, INT(0))
+
+
+@primitive(lambda x: x.dtype)
+def total(e: Emitter, x: Any) -> Any:
+    """The sum of the lanes, added in a fixed order."""
+    return _fold(e.builder, x, e.builder.fadd)
+
+
+@primitive(lambda x: x.dtype)
+def largest(e: Emitter, x: Any) -> Any:
+    """The largest lane."""
+    b = e.builder
+    return _fold(b, x, lambda p, q: b.select(b.fcmp_ordered(">", p, q), p, q))
+
+
+def _layout(kind: VectorType) -> tuple[int, int]:
+    """The bits in a float's fraction, and its exponent's bias."""
+    return (52, 1023) if kind.dtype == types.float64 else (23, 127)
+
+
+def _integers(kind: VectorType, value: int) -> Any:
+    return ir.VectorType(ir.IntType(kind.dtype.bitwidth), kind.lanes)([value] * kind.lanes)
+
+
+@primitive(lambda x: types.UniTuple(x, 2))
+def nearest_power_of_two(e: Emitter, x: Any) -> Any:
+    """`(k, 2**k)` with k the integer nearest x. The extreme exponents give 0 and infinity."""
+    b, kind = e.builder, e.types[0]
+    fraction, bias = _layout(kind)
+    # Adding 1.5 * 2**fraction rounds x and leaves k + bias in the low bits, on every CPU.
+    magic = kind.llvm([1.5 * 2**fraction + bias] * kind.lanes)
+    shifted = b.fadd(x, magic)
+    power = b.shl(b.bitcast(shifted, _integers(kind, 0).type), _integers(kind, fraction))
+    return e.context.make_tuple(b, e.result, [b.fsub(shifted, magic), b.bitcast(power, kind.llvm)])
+
+
+@primitive(lambda x: types.UniTuple(x, 2))
+def split_exponent(e: Emitter, x: Any) -> Any:
+    """`(k, f)` with x = 2**k * f and f from 1 to 2, for positive x."""
+    b, kind = e.builder, e.types[0]
+    fraction, bias = _layout(kind)
+    bits = b.bitcast(x, _integers(kind, 0).type)
+    k = b.sub(b.lshr(bits, _integers(kind, fraction)), _integers(kind, bias))
+    f = b.or_(b.and_(bits, _integers(kind, 2**fraction - 1)), _integers(kind, bias << fraction))
+    return e.context.make_tuple(b, e.result, [b.sitofp(k, kind.llvm), b.bitcast(f, kind.llvm)])
+
+
+@primitive(_vector_of)
+def uniform_lanes(e: Emitter, like: Any, counter: Any) -> Any:
+    """Numbers from 0 to 1: hashes of counter, counter + 1 and so on, by MurmurHash3's finaliser."""
+    b, n = e.builder, e.result.lanes
+    integers = ir.VectorType(INT, n)
+    x = b.add(splat(b, b.trunc(counter, INT), n), integers(list(range(n))))
+    for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):
+        x = b.mul(b.xor(x, b.lshr(x, integers([shift] * n))), integers([factor] * n))
+    top = b.sitofp(b.lshr(x, integers([8] * n)), e.result.llvm)
+    return b.fmul(top, e.result.llvm([2.0**-24] * n))
+
+
+@primitive(types.int64)
+def nonzero_lanes(e: Emitter, x: Any) -> Any:
+    """A number whose bit i says that lane i is not zero."""
+    bits = e.builder.fcmp_unordered("!=", x, x.type(None))
+    return e.builder.zext(e.builder.bitcast(bits, ir.IntType(x.type.count)), WORD)

@@ -1,0 +1,119 @@
+"""One thread's way through the layers: slice out its part, wait where it must, and call the kernels.
+
+The maths is in `backprop.py`, and `partition.py` chooses the parts.
+"""
+
+from fastmlp.backend.jit.compiler import inline, inline_ir, kernel, linked
+from fastmlp.backend.jit.primitives import call_address
+from fastmlp.backend.jit.structs import Matrix
+from fastmlp.backend.jit.vector import elements, filled, lanes, load, store, total, where
+from fastmlp.backend.kernels.barrier import barrier
+from fastmlp.backend.kernels.dropout import dropout
+from fastmlp.backend.kernels.sparse import sparse_matmul
+from fastmlp.backend.kernels.state import Block, ThreadContext, Workspace
+
+
+@inline
+def rows_of(thread: ThreadContext, block: Block, m: int) -> slice:
+    """A block's rows, when the workspace holds m."""
+    if thread.group.size == 1:
+        return slice(0, m)
+    return slice(
+        m * block.rows.start // thread.group.size, m * block.rows.stop // thread.group.size
+    )
+
+
+@inline_ir
+def _weighted_input(thread: ThreadContext, l: int, m: int) -> None:
+    layer, part, ops = thread.work.layers[l], thread.parts[l], thread.ops
+    rows, units = rows_of(thread, part.product, m), part.product.units
+    if l == 0 and thread.work.is_sparse:
+        W, Z = layer.weights[:, units], layer.outputs[rows, units]
+        sparse_matmul(thread.work.sparse_inputs, rows.start, W, Z, False)
+        return
+    ops.accumulates, ops.skips_zeros = False, layer.has_zeros
+    for half in range(part.halves.start, part.halves.stop):
+        A, W, Z = layer.inputs[rows], layer.weights, layer.outputs
+        if half == 1:
+            A, W, Z = A[:, layer.split :], W[layer.split :], layer.second_half
+        elif layer.split:
+            A, W = A[:, : layer.split], W[: layer.split]
+        call_address(layer.forward, (ops, A, W, units, Z[rows, units]))
+
+
+@linked
+def forward(thread: ThreadContext, m: int, key: int) -> None:
+    """The forward pass of m rows. The last layer is left as logits. `key` seeds the dropout."""
+    work = thread.work
+    for l in range(len(work.layers)):
+        layer, part = work.layers[l], thread.parts[l]
+        if part.waits_for_inputs:
+            barrier(thread.group)
+        _weighted_input(thread, l, m)
+        if part.waits_for_product:
+            barrier(thread.group)
+        rows, units = rows_of(thread, part.outputs, m), part.outputs.units
+        Z, G = layer.outputs[rows, units], layer.derivatives[rows, units]
+        if layer.split:
+            rest = layer.second_half[rows, units]
+            for i in elements(Z):
+                Z[i] += rest[i]
+        if l < len(work.layers) - 1:
+            call_address(layer.activation, (Z, Z, G))
+            dropout(Z, G, work.dropout, key + l + 1, rows.start, units.start)
+
+
+@linked
+def loss_and_delta(work: Workspace, rows: slice) -> None:
+    """Fill in some rows' weighted losses, and their derivatives as the last layer's delta."""
+    last = work.layers[len(work.layers) - 1]
+    Z, J, delta = last.outputs[rows], work.targets[rows], last.delta[rows]
+    weights, row_losses = work.row_weights[rows], work.row_losses[:, rows]
+    call_address(work.loss, (Z, J, work.loss_setting, row_losses, J, delta))
+    ceiling = work.loss_ceiling
+    for row in range(len(J)):
+        row_loss, weight = filled(J, 0), weights[row]
+        for unit in range(0, J.shape[1], lanes(J)):
+            loss = load(J, row, unit)
+            row_loss += where(loss > ceiling, ceiling, loss)
+            if weight != 1:
+                store(delta, row, unit, weight * load(delta, row, unit))
+        row_losses[0, row] = weight * total(row_loss)
+
+
+@kernel
+def total_loss(work: Workspace, m: int) -> float:
+    """The sum of the first m rows' losses."""
+    losses = work.row_losses[:1, :m]
+    sums = filled(losses, 0)
+    for i in elements(losses):
+        sums += losses[i]
+    return total(sums)
+
+
+@inline_ir
+def backward(thread: ThreadContext, m: int) -> None:
+    """The backward pass. When it returns, every layer's delta is complete."""
+    work, ops, last = thread.work, thread.ops, len(thread.work.layers) - 1
+    loss_and_delta(work, rows_of(thread, thread.parts[last].outputs, m))
+    ops.accumulates = ops.skips_zeros = False
+    for l in range(last, 0, -1):
+        layer, below, part = work.layers[l], work.layers[l - 1], thread.parts[l]
+        if part.waits_for_delta:
+            barrier(thread.group)
+        rows, units = rows_of(thread, part.inputs, m), part.inputs.units
+        A, G, delta = layer.inputs[rows], below.derivatives[rows, units], below.delta[rows, units]
+        call_address(layer.backward, (ops, A, layer.weights, layer.delta[rows], units, G, delta))
+    barrier(thread.group)
+
+
+@inline
+def gradient(thread: ThreadContext, l: int, m: int, first: int, dW: Matrix, add: bool) -> None:
+    """Set dW to the gradient of layer l's weights from row `first` on, or add that to it."""
+    layer, ops = thread.work.layers[l], thread.ops
+    if l == 0 and thread.work.is_sparse:
+        sparse_matmul(thread.work.transposed_inputs, first, layer.delta, dW, add)
+    else:
+        ops.accumulates, ops.skips_zeros = add, layer.has_zeros
+        A, rows = layer.inputs[:m], slice(first, first + len(dW))
+        call_address(layer.gradient, (ops, A, layer.weights, layer.delta[:m], rows, dW))

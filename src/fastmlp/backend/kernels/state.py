@@ -1,0 +1,78 @@
+"""The records that the forward and backward passes work on. `workspace.py` allocates them."""
+
+from fastmlp.backend.jit.structs import Floats, Matrix, Struct
+from fastmlp.backend.kernels.barrier import ThreadGroup
+from fastmlp.backend.kernels.matmul import Ops
+from fastmlp.backend.kernels.sparse import Sparse
+
+
+class LayerState(Struct):
+    """A layer's parameters, its kernels, and buffers for the rows that pass through it."""
+
+    weights: Matrix
+    start: int  # where the weights begin in the flat parameter vector
+    biases: int  # how many of them, at the front, are not regularised
+    inputs: Matrix  # a column of ones, then the outputs of the layer before
+    outputs: Matrix  # Z, and then A in its place
+    derivatives: Matrix  # G
+    delta: Matrix
+    split: int  # 0, or the row of the weights at which their second half begins
+    second_half: Matrix  # that half's part of Z
+    has_zeros: bool  # so many among the inputs that skipping them pays
+    # Addresses of compiled code. `architecture.py` gives the signatures.
+    forward: int
+    backward: int
+    gradient: int
+    activation: int
+
+
+class Workspace(Struct):
+    """A network, and the rows that are passing through it. A thread group shares one."""
+
+    layers: list[LayerState]
+    capacity: int  # rows
+    is_sparse: bool  # then these two stand in for the first layer's inputs
+    sparse_inputs: Sparse
+    transposed_inputs: Sparse
+    dropout: float
+    input_dropout: float
+    label_smoothing: float
+    loss: int  # the address of its kernel
+    loss_setting: float  # Huber's threshold, or the quantile
+    loss_ceiling: float  # limits the loss reported for one output, not its gradient
+    targets: Matrix  # Y, and then each output's loss J in its place
+    row_weights: Floats
+    row_losses: Matrix  # row 0 has each example's weighted loss; row 1 is scratch
+
+
+class Block(Struct):
+    """One thread's block of a matrix.
+
+    Batches differ in length, so `rows` counts in fractions: 1 is a group's rows over its threads.
+    """
+
+    rows: slice
+    units: slice
+
+
+class LayerPart(Struct):
+    """One thread's part of a layer's work, and where it must wait for others. See `partition.py`."""
+
+    inputs: Block  # of A, which it produces, and of that layer's delta
+    product: Block  # of Z, which it multiplies out ...
+    halves: slice  # ... for these halves of the weights
+    outputs: Block  # the next layer's `inputs`
+    gradient_rows: slice
+    waits_for_inputs: bool
+    waits_for_product: bool
+    waits_for_delta: bool
+
+
+class ThreadContext(Struct):
+    """All that one thread needs for a pass."""
+
+    team: ThreadGroup  # all the threads of the call
+    group: ThreadGroup  # those that share its workspace
+    ops: Ops
+    work: Workspace
+    parts: list[LayerPart]

@@ -1,0 +1,92 @@
+"""Allocating what the kernels work in."""
+
+import functools
+
+import numpy as np
+
+from fastmlp.arrays import Array
+from fastmlp.backend.aligned import aligned_matrix, aligned_zeros
+from fastmlp.backend.architecture import Architecture
+from fastmlp.backend.examples import Examples
+from fastmlp.backend.jit.compiler import kernel_address
+from fastmlp.backend.jit.tiles import MAX_HEIGHT, MAX_WIDTH
+from fastmlp.backend.kernels.matmul import DEPTH, PANEL_BYTES, Ops, find_tiles
+from fastmlp.backend.kernels.prefetch import QUEUE_LENGTH
+from fastmlp.backend.kernels.sparse import Sparse
+from fastmlp.backend.kernels.state import LayerState, Workspace
+
+
+def new_workspace(
+    net: Architecture, parameters: Array, capacity: int, is_sparse: bool, is_training: bool
+) -> Workspace:
+    """Buffers for so many rows to pass through a network. What is never used costs no memory."""
+    if is_sparse and not net.layers[0].is_matmul:
+        raise ValueError(f"{net.layers[0]} cannot take sparse rows")
+    matrix = functools.partial(aligned_matrix, capacity, dtype=net.dtype)
+    A = [matrix(units, ones=True) for units in (0 if is_sparse else net.sizes[0], *net.sizes[1:])]
+    layers = []
+    for l, (layer, W) in enumerate(zip(net.layers, net.split(parameters), strict=True)):
+        state = LayerState(
+            weights=W.reshape(-1, W.shape[-1]),
+            inputs=A[l],
+            outputs=A[l + 1][:, 1:],
+            delta=matrix(layer.outputs),
+            forward=kernel_address(layer.forward, net.dtype),
+        )
+        if not is_training:  # nothing reads the derivatives, so all their rows can be one
+            row = aligned_zeros(layer.outputs, net.dtype)
+            state.derivatives = np.broadcast_to(row, (capacity, len(row)))
+        elif l < len(net.layers) - 1:
+            state.derivatives = matrix(layer.outputs)
+        if hasattr(state, "derivatives"):
+            state.activation = kernel_address(net.activations[l], net.dtype)
+        if is_training:
+            state.start, state.biases = net.offsets[l], layer.biases
+            state.gradient = kernel_address(layer.gradient, net.dtype)
+            state.backward = l and kernel_address(layer.backward, net.dtype)
+        layers.append(state)
+    return Workspace(
+        layers=layers,
+        capacity=capacity,
+        is_sparse=is_sparse,
+        loss_setting=net.loss_setting,
+        loss_ceiling=np.inf,
+        targets=matrix(net.sizes[-1]),
+        row_weights=aligned_zeros(capacity, net.dtype),
+        row_losses=aligned_matrix(2, capacity, net.dtype),
+    )
+
+
+def prepare_for(work: Workspace, examples: Examples) -> None:
+    """Make a workspace ready for any rows of some examples."""
+    first, density = work.layers[0], examples._density
+    first.has_zeros = examples.has_zeros
+    if density is None:
+        return
+    size = work.capacity + min(work.capacity * density.longest, density.total)  # with the ones
+    if not hasattr(work, "sparse_inputs") or len(work.sparse_inputs.values) < size:
+        work.sparse_inputs, work.transposed_inputs = (
+            Sparse(
+                starts=np.zeros(rows + 2, np.int64),
+                columns=np.empty(size, np.int32),
+                values=np.empty(size, first.weights.dtype),
+            )
+            for rows in (work.capacity, len(first.weights))
+        )
+
+
+def new_ops(dtype: np.dtype[np.floating]) -> Ops:
+    """One thread's scratch memory for products."""
+    return Ops(
+        tiles=_tiles(dtype),
+        prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 2), np.int64),
+        panel=aligned_zeros(PANEL_BYTES // dtype.itemsize, dtype),
+        nonzero_bits=np.zeros(DEPTH // 64, np.int64),
+    )
+
+
+@functools.cache
+def _tiles(dtype: np.dtype[np.floating]) -> Array:
+    table = np.zeros((MAX_WIDTH + 1, MAX_HEIGHT + 1), np.int64)
+    find_tiles[dtype](table, np.empty((0, 0), dtype))
+    return table

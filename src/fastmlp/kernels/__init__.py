@@ -1,1 +1,0 @@
-"""Compiled code. Start with `backprop.py`; everything else here serves it."""

@@ -1,1 +1,0 @@
-"""The few things Numba cannot say in Python: vectors, register tiles, shared structs, atomics."""

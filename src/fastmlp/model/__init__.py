@@ -1,0 +1,1 @@
+"""What predicts, the record of how it was trained, and its scores."""

@@ -1,0 +1,127 @@
+"""How to train, as plain data."""
+
+import operator
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from fastmlp.errors import check_choice, check_positive, check_range, preview
+from fastmlp.nn.losses import OUTPUTS
+from fastmlp.nn.schedules import SCHEDULES
+
+Settings: TypeAlias = Mapping[str, Any]  # some of a recipe's fields, by name
+FULL_BATCH = ("lbfgs", "cg", "tnc")
+# Each stepping solver's update rule, and its usual learning rate, momentum and second decay rate.
+STEPPING = {
+    "gd": ("momentum", 1.0, 0.0, 0.0),
+    "sgd": ("momentum", 0.1, 0.9, 0.0),
+    "adam": ("adam", 0.003, 0.9, 0.999),
+    "rmsprop": ("rmsprop", 0.003, 0.0, 0.9),
+}
+SOLVERS = (*FULL_BATCH, *STEPPING)
+_STEPS = (
+    "batch_size learning_rate momentum schedule weight_decay dropout input_dropout "
+    "label_smoothing augment"
+)
+_FRACTIONS = "momentum beta2 dropout input_dropout label_smoothing validation_fraction"
+_UNUSED = dict.fromkeys(FULL_BATCH, _STEPS.split()) | {
+    "gd": ["batch_size", "augment"],
+    "rmsprop": ["momentum"],
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Every setting of a training run; docs/estimators.md explains each.
+
+    The defaults are the classic exercise's. A learning rate, batch size, momentum or beta2 of None is
+    the solver's usual one.
+    """
+
+    hidden: tuple[int, ...] = (25,)
+    activation: str | tuple[str, ...] = "sigmoid"
+    output: str = "sigmoid"
+    loss_setting: float | None = None
+    solver: str = "lbfgs"
+    epochs: int = 200
+    lam: float = 1.0
+    tolerance: float = 1e-6
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    momentum: float | None = None
+    beta2: float | None = None
+    schedule: str = "constant"
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    label_smoothing: float = 0.0
+    augment: float = 0.0
+    ensemble: int = 1
+    validation_fraction: float = 0.0
+    metric: str = "loss"
+    keep_best: bool = True
+    patience: int | None = None
+    calibrate: bool = False
+    bins: int = 0
+    steps: int = 0
+    dtype: str = "float64"
+
+    def __new__(cls, *in_order: Any, **by_name: Any) -> Self:
+        recipe = super().__new__(cls)
+        given = {*by_name, *(field.name for field in fields(cls)[: len(in_order)])}
+        vars(recipe)["_is_partial"] = not given >= {"hidden", "activation", "solver"}
+        return recipe
+
+    def warn_if_partial(self) -> None:
+        """Someone who gives only a few fields probably expects the others to be chosen for them."""
+        if vars(self)["_is_partial"]:
+            warnings.warn(
+                f"this Recipe takes its other settings from the classic exercise ({self.hidden} "
+                f"{self.activation} units, {self.solver}), not from the data. To change some automatic "
+                "settings, give a dict; to keep this, name its hidden, activation and solver.",
+                stacklevel=5,
+            )
+
+    def __post_init__(self) -> None:
+        hidden: Any = self.hidden if np.iterable(self.hidden) else [self.hidden]
+        object.__setattr__(self, "hidden", tuple(map(operator.index, hidden)))
+        if not isinstance(self.activation, str):
+            object.__setattr__(self, "activation", tuple(self.activation))
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("schedule", self.schedule, SCHEDULES)
+        for name in ("epochs", "batch_size", "ensemble", "patience"):
+            if getattr(self, name) is not None:
+                check_range(name, operator.index(getattr(self, name)), 1)
+        for name in _FRACTIONS.split():
+            check_range(name, getattr(self, name) or 0, 0, 1)
+        for name in ("lam", "tolerance", "weight_decay", "bins", "steps", "augment"):
+            check_range("lambda" if name == "lam" else name, getattr(self, name), 0)
+        if self.learning_rate is not None:
+            check_positive("the learning rate", self.learning_rate)
+        for name in _UNUSED.get(self.solver, ()):
+            if getattr(self, name) != getattr(Recipe, name):
+                raise ValueError(f"the solver {self.solver} has no {name}; adam has")
+
+    def updated(self, settings: Settings) -> Self:
+        """This recipe with some settings changed. None leaves a setting as it is."""
+        if unknown := set(settings) - {field.name for field in fields(self)}:
+            raise ValueError(f"a recipe has no setting {preview(sorted(unknown))}")
+        return replace(
+            self, **{name: value for name, value in settings.items() if value is not None}
+        )
+
+
+def loss_settings(loss: str | None, quantile: float | None) -> Settings:
+    """A regression loss as fields of a recipe. A quantile alone implies its loss."""
+    if quantile is not None and loss not in (None, "quantile"):
+        raise ValueError(f"a quantile needs the loss 'quantile', not {loss!r}")
+    loss = "quantile" if quantile is not None else loss
+    outputs = {
+        entry.regression_name: name for name, entry in OUTPUTS.items() if entry.regression_name
+    }
+    if loss is not None:
+        check_choice("loss", loss, outputs)
+    return {"output": loss and outputs[loss], "loss_setting": quantile}

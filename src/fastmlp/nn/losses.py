@@ -1,0 +1,170 @@
+"""Losses. Each gives its value together with delta = dloss/dz, and names its output activation.
+
+They are computed from the logits z, so a saturated unit has a large loss, not an infinite one.
+A new one is a function here and nothing else.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fastmlp.backend.backprop import output_delta
+from fastmlp.backend.language import (
+    Elementwise,
+    Matrix,
+    Vector,
+    clip,
+    exp,
+    filled,
+    first_lanes,
+    inline,
+    lanes,
+    largest,
+    load,
+    log,
+    log1p,
+    store,
+    total,
+    where,
+)
+from fastmlp.nn.activations import ACTIVATIONS, Activation, elementwise
+
+
+class Loss(NamedTuple):
+    """A loss and the output units that go with it.
+
+    Attributes:
+        activation: Turns the logits into predictions.
+        regression_name: What `Regressor` calls it, or None if it is for classes.
+        target_range: The least and the greatest target that it takes.
+        is_robust: Whether outliers among the targets have only a bounded pull on it.
+        setting: The default of its one setting, which lies above 0 and under `setting_limit`.
+    """
+
+    kernel: Callable[[Matrix, Matrix, float, Matrix, Matrix, Matrix], None]
+    activation: Activation = ACTIVATIONS["identity"]
+    regression_name: str | None = None
+    target_range: tuple[float, float] = (-math.inf, math.inf)
+    is_robust: bool = False
+    setting: float = 1.0
+    setting_limit: float = math.inf
+
+
+OUTPUTS: dict[str, Loss] = {}  # by the name that `Network` takes as `output`
+
+
+def loss(output: str, **facts: Any) -> Callable[[Elementwise], Elementwise]:
+    """Add a loss of each output on its own to `OUTPUTS`. `facts` are the fields of `Loss`."""
+
+    def register(function: Elementwise) -> Elementwise:
+        def kernel(
+            Z: Matrix, Y: Matrix, setting: float, _: Matrix, J: Matrix, delta: Matrix
+        ) -> None:
+            output_delta(function, setting, Z, Y, J, delta)
+
+        OUTPUTS[output] = Loss(kernel, **facts)
+        return inline(function)
+
+    return register
+
+
+@loss("sigmoid", activation=ACTIVATIONS["sigmoid"], target_range=(0, 1))
+def binary_cross_entropy(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
+    """-y log h - (1 - y) log(1 - h), with h = sigmoid(z)."""
+    e = exp(-abs(z))
+    h = where(z < 0, e, 1) / (1 + e)
+    return where(z < 0, 0, z) - y * z + log1p(e), h - y
+
+
+@loss("linear", regression_name="squared_error")
+def half_squared_error(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
+    return 0.5 * (z - y) * (z - y), z - y
+
+
+@inline
+def _exponential(z: Vector) -> tuple[Vector, Vector]:
+    return exp(z), exp(z)
+
+
+@loss(
+    "poisson",
+    activation=elementwise(_exponential, lambda graph, z: graph("Exp", z)),
+    regression_name="poisson",
+    target_range=(0, math.inf),
+)
+def half_poisson_deviance(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
+    """y log(y / h) - y + h, with h = exp(z)."""
+    h = exp(z)
+    return y * (log(y) - z) - y + h, h - y
+
+
+@loss("quantile", regression_name="quantile", is_robust=True, setting=0.5, setting_limit=1)
+def pinball(z: Vector, y: Vector, quantile: float) -> tuple[Vector, Vector]:
+    """Least when this fraction of the targets lies below z."""
+    delta = where(z > y, filled(z, 1 - quantile), where(z < y, filled(z, -quantile), 0))
+    return delta * (z - y), delta
+
+
+@loss("absolute", regression_name="absolute_error", is_robust=True)
+def absolute_error(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
+    value, delta = pinball(z, y, 0.5)
+    return 2 * value, 2 * delta
+
+
+@loss("huber", regression_name="huber", is_robust=True)
+def huber(z: Vector, y: Vector, threshold: float) -> tuple[Vector, Vector]:
+    """Half the squared error up to the threshold, and a straight line beyond."""
+    delta = clip(z - y, -threshold, threshold)
+    return delta * (z - y - 0.5 * delta), delta
+
+
+# Softmax alone ties a row's outputs together, so it has loops of its own.
+
+
+@inline
+def _exponentials(Z: Matrix, E: Matrix, row: int) -> float:
+    """Shift Z[row] so that its largest is 0, set E[row] = exp(Z[row]), and give E[row]'s sum."""
+    units = Z.shape[1]
+    tops = filled(Z, -math.inf)
+    for unit in range(0, units, lanes(Z)):
+        z = where(first_lanes(Z, units - unit), load(Z, row, unit), -math.inf)
+        tops = where(z > tops, z, tops)
+    top, sums = largest(tops), filled(Z, 0)
+    for unit in range(0, units, lanes(Z)):
+        z = load(Z, row, unit) - top
+        e = where(first_lanes(Z, units - unit), exp(z), 0)
+        store(Z, row, unit, z)
+        store(E, row, unit, e)
+        sums += e
+    return total(sums)
+
+
+def softmax(Z: Matrix, H: Matrix, _: Matrix) -> None:
+    """H = exp(Z), scaled so that each row sums to 1."""
+    for row in range(len(Z)):
+        denominator = _exponentials(Z, Z, row)
+        for unit in range(0, Z.shape[1], lanes(Z)):
+            store(H, row, unit, load(Z, row, unit) / denominator)
+
+
+def cross_entropy(Z: Matrix, Y: Matrix, _: float, sums: Matrix, J: Matrix, delta: Matrix) -> None:
+    """-y log h, with h = softmax(z). The delta is h - y when the targets sum to 1."""
+    for row in range(len(Z)):
+        sums[1, row] = _exponentials(Z, delta, row)
+    for row in range(0, len(Z), lanes(Z)):
+        denominators = load(sums, 1, row)
+        store(sums, 0, row, log(denominators) + 0 * denominators)  # `log` alone would hide NaN
+    for row in range(len(Z)):
+        mass = filled(Z, 0)
+        for unit in range(0, Z.shape[1], lanes(Z)):
+            mass += load(Y, row, unit)
+        log_sum, scale = sums[0, row], total(mass) / sums[1, row]
+        for unit in range(0, Z.shape[1], lanes(Z)):
+            y = load(Y, row, unit)
+            store(delta, row, unit, load(delta, row, unit) * scale - y)
+            store(J, row, unit, y * (log_sum - load(Z, row, unit)))
+
+
+OUTPUTS["softmax"] = Loss(
+    cross_entropy, Activation(softmax, lambda graph, z: graph("Softmax", z)), target_range=(0, 1)
+)
