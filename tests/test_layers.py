@@ -60,12 +60,10 @@ class Scale(Layer):
                 Z[row, j] = A[row, 1 + units.start + j] * W[0, units.start + j]
 
     @staticmethod
-    def backward(
-        ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, G: Matrix, out: Matrix
-    ) -> None:
+    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, out: Matrix) -> None:
         for row in range(len(out)):
             for j in range(out.shape[1]):
-                out[row, j] = delta[row, units.start + j] * W[0, units.start + j] * G[row, j]
+                out[row, j] = delta[row, units.start + j] * W[0, units.start + j]
 
     @staticmethod
     def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
@@ -116,7 +114,11 @@ def test_what_cannot_take_a_layer_refuses_it_by_name(tmp_path):
 
 
 def leaky(z):
-    return where(z < 0, 0.1 * z, z), where(z < 0, filled(z, 0.1), 1)
+    return where(z < 0, 0.1 * z, z)
+
+
+def leaky_derivative(z, a):
+    return where(a < 0, filled(a, 0.1), 1)
 
 
 def quartic(z, y, _):
@@ -127,7 +129,7 @@ def quartic(z, y, _):
 def test_a_new_activation_and_loss_are_one_entry_each(monkeypatch, tmp_path):
     monkeypatch.setitem(activations.ACTIVATIONS, "leaky", None)  # so that they are removed again
     monkeypatch.setitem(losses.OUTPUTS, "quartic", None)
-    activations.activation()(leaky)
+    activations.derivative_of(leaky)(leaky_derivative)
     losses.loss("quartic", regression_name="quartic")(quartic)
     X = np.random.default_rng(0).normal(size=(300, 3))
     model = fastmlp.Regressor(loss="quartic", recipe={"activation": "leaky"}, random_state=0)

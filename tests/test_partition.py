@@ -52,7 +52,7 @@ def test_every_element_has_exactly_one_owner(sizes, batch, count):
             inputs[part.inputs.rows, part.inputs.units] += 1
             products[part.halves, part.product.rows, part.product.units] += 1
         assert (inputs == 1).all() and (products == 1).all()
-    blocks = np.concatenate([partition.updates(rank, count) for rank in range(count)])
+    blocks = [block for rank in range(count) for block in partition.updates(rank, count)]
     segments = sorted(segment for _, start, stop in blocks for segment in range(start, stop))
     assert segments == list(range(len(partition.segments)))
     assert np.diff(partition.segments).sum() == sum(1 + inputs for inputs in sizes[:-1])

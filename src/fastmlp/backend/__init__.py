@@ -5,7 +5,7 @@ and `language` to define layers, activations and losses.
 """
 
 from fastmlp.backend.aligned import aligned_zeros
-from fastmlp.backend.architecture import Architecture, Layer
+from fastmlp.backend.architecture import Activation, Architecture, Layer
 from fastmlp.backend.examples import Examples
 from fastmlp.backend.images import Distorter
 from fastmlp.backend.optimizer import RULES, Objective, Optimizer, Regularization
@@ -15,6 +15,7 @@ from fastmlp.backend.threads import ThreadBudget, available_threads, limit_threa
 __all__ = [
     "PREDICTIONS",
     "RULES",
+    "Activation",
     "Architecture",
     "Distorter",
     "Examples",

@@ -52,10 +52,8 @@ class Layer(ABC):
         """Set Z to these units of the outputs."""
 
     @staticmethod
-    def backward(
-        ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, G: Matrix, out: Matrix
-    ) -> None:
-        """Set `out` to dJ/dA times G, for these units of the inputs. A first layer needs none."""
+    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
+        """Set dA to dJ/dA for these units of the inputs. A first layer needs none."""
         raise NotImplementedError
 
     @staticmethod
@@ -65,17 +63,32 @@ class Layer(ABC):
 
 
 @dataclass(frozen=True)
+class Activation:
+    """The kernels of an activation function g.
+
+    Attributes:
+        kernel: `(Z, A)` sets A = g(Z).
+        derivative: `(p, Z, A, delta)` multiplies delta by g'(Z), as in `backprop.py`.
+        needs_z: Whether that reads Z. Most need only A, which then takes Z's place in memory.
+    """
+
+    kernel: Kernel
+    derivative: Kernel | None = None
+    needs_z: bool = False
+
+
+@dataclass(frozen=True)
 class Architecture:
     """Everything about a network but its parameters.
 
     Attributes:
-        activations: A kernel `(Z, A, G)` for each layer. The last one gives the predictions.
+        activations: One for each layer. The last one gives the predictions.
         loss: A kernel `(Z, Y, loss_setting, scratch, J, delta)`. J and Y are the same memory,
             and the scratch has two rows of len(Z).
     """
 
     layers: tuple[Layer, ...]
-    activations: tuple[Kernel, ...]
+    activations: tuple[Activation, ...]
     loss: Kernel
     loss_setting: float
     dtype: np.dtype[np.floating]

@@ -7,21 +7,22 @@ arguments: `matmul(ops, A, B, C)` sets C = A @ B.
 
 from fastmlp.backend.jit.compiler import inline
 from fastmlp.backend.jit.structs import Matrix
-from fastmlp.backend.jit.vector import Elementwise, elements
+from fastmlp.backend.jit.vector import Elementwise, columns
 from fastmlp.backend.kernels.matmul import Ops, matmul
 
 
 @inline
 def weighted_input(ops: Ops, A: Matrix, W: Matrix, Z: Matrix) -> None:
-    """(1) The forward pass: Z[l+1] = A[l] @ W[l], and then ..."""
+    """(1) The forward pass: Z[l+1] = A[l] @ W[l] ..."""
     matmul(ops, A, W, Z)
 
 
 @inline
-def activate(g: Elementwise, Z: Matrix, A: Matrix, G: Matrix) -> None:
-    """... A[l+1] = g(Z[l+1]). The derivative G[l+1] = g'(Z[l+1]) is kept for equation 3."""
-    for i in elements(Z):
-        A[i], G[i] = g(Z[i])
+def activate(g: Elementwise, Z: Matrix, A: Matrix) -> None:
+    """... and A[l+1] = g(Z[l+1])."""
+    for i in range(len(Z)):
+        for j in columns(Z):
+            A[i, j] = g(Z[i, j])
 
 
 @inline
@@ -29,16 +30,23 @@ def output_delta(
     loss: Elementwise, k: float, Z: Matrix, Y: Matrix, J: Matrix, delta: Matrix
 ) -> None:
     """(2) The last layer's delta = dJ/dZ, which is usually H - Y. A loss may have a constant k."""
-    for i in elements(Z):
-        J[i], delta[i] = loss(Z[i], Y[i], k)
+    for i in range(len(Z)):
+        for j in columns(Z):
+            J[i, j], delta[i, j] = loss(Z[i, j], Y[i, j], k)
 
 
 @inline
-def hidden_delta(ops: Ops, next_delta: Matrix, W: Matrix, G: Matrix, delta: Matrix) -> None:
-    """(3) The backward pass: delta[l] = (delta[l+1] @ W[l].T) * G[l], with W less its bias."""
+def propagate_delta(ops: Ops, next_delta: Matrix, W: Matrix, delta: Matrix) -> None:
+    """(3) The backward pass: delta[l] = delta[l+1] @ W[l].T, with W less its bias ..."""
     matmul(ops, next_delta, W.T, delta)
-    for i in elements(delta):
-        delta[i] *= G[i]
+
+
+@inline
+def times_derivative(dg: Elementwise, p: float, Z: Matrix, A: Matrix, delta: Matrix) -> None:
+    """... times g'(Z[l]). Dropout keeps a fraction p of A and divides it by p; without it p is 1."""
+    for i in range(len(delta)):
+        for j in columns(delta):
+            delta[i, j] *= dg(Z[i, j], p * A[i, j])
 
 
 @inline

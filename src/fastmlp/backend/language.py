@@ -6,6 +6,7 @@ from fastmlp.backend.jit.structs import Matrix
 from fastmlp.backend.jit.vector import (
     Elementwise,
     Vector,
+    columns,
     filled,
     first_lanes,
     lanes,

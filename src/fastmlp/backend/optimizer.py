@@ -173,10 +173,13 @@ class Optimizer:
                 work=self._workspaces[group],
                 parts=parts[place],
             )
-            updates, segments = partition.updates(rank, threads), partition.segments
-            widths = np.array([layer.shape[-1] for layer in net.layers])[updates[:, 0]]
-            sizes = widths * (segments[updates[:, 2] - 1, 1] - segments[updates[:, 1], 0])
-            scratch = aligned_matrix(1, int(sizes.max(initial=0)), net.dtype)
+            blocks, segments = partition.updates(rank, threads), partition.segments
+            sizes = [
+                net.layers[l].shape[-1] * (segments[b - 1, 1] - segments[a, 0])
+                for l, a, b in blocks
+            ]
+            scratch = aligned_matrix(1, max(sizes, default=0), net.dtype)
+            updates = np.array(blocks, np.int64).reshape(-1, 3)
             workers.append(
                 WorkerState(
                     thread=thread, group=group, groups=groups, updates=updates, scratch=scratch
@@ -188,7 +191,7 @@ class Optimizer:
     def _new_workspace(self) -> Workspace:
         net, capacity, is_sparse = self._net, self._partition.capacity, self._is_sparse
         work = new_workspace(net, self.parameters, capacity, is_sparse, True)
-        work.loss, work.loss_ceiling = kernel_address(net.loss, net.dtype), self._loss_ceiling
+        work.loss, work.loss_ceiling = kernel_address(net.dtype, net.loss), self._loss_ceiling
         *_, work.dropout, work.input_dropout, work.label_smoothing = self.regularization
         for layer, split in zip(work.layers, self._partition.splits, strict=True):
             if split:

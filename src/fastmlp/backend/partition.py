@@ -11,13 +11,14 @@ The rest follows the number of threads. They form groups that each take whole ch
 each product into blocks of rows and columns, and an element is the same in any block.
 """
 
+import bisect
+import functools
 import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from fastmlp.arrays import Indices
 from fastmlp.backend.aligned import line_length, padded
 from fastmlp.backend.architecture import Architecture, Layer
 from fastmlp.backend.kernels.state import Block, LayerPart
@@ -63,7 +64,7 @@ class Partition:
         self.capacity = -(-chunk_rows // pieces)
         self.stores_gradients = self.chunks > 1 or pieces > 1
         may_halve = self.chunks == 1 and self.work >= _WORTH_HALVING
-        self.splits = [
+        self.splits = tuple(
             1 + padded(layer.inputs // 2 - 7, net.dtype)
             if may_halve
             and layer.is_matmul
@@ -71,40 +72,43 @@ class Partition:
             and not (l == 0 and nonzeros)
             else 0
             for l, layer in enumerate(net.layers)
-        ]
+        )
         self._edges = list(map(_segment_edges, net.layers, self.splits))
-        self.segments = np.concatenate([np.stack([e[:-1], e[1:]], axis=1) for e in self._edges])
+        self.segments = np.array([pair for edges in self._edges for pair in pairwise(edges)])
 
     def count_groups(self, threads: int) -> int:
         """The most groups of equal size that get about equally many chunks."""
         fitting = (n for n in range(min(threads, self.chunks), 0, -1) if threads % n == 0)
         return next(n for n in fitting if -self.chunks % n <= 0.2 * self.chunks)
 
-    def updates(self, rank: int, threads: int) -> Indices:
+    def updates(self, rank: int, threads: int) -> list[tuple[int, int, int]]:
         """The blocks that a thread updates: the layer, the first segment and the stop one of each."""
         blocks, first = [], 0
         for l, (layer, edges) in enumerate(zip(self._net.layers, self._edges, strict=True)):
-            rows, middle = edges[-1], self.splits[l] or edges[-1] // 2
-            wanted = np.interp([rank, rank + 1], [0, threads / 2, threads], [0, middle, rows])
-            start, stop = np.searchsorted((edges[:-1] + edges[1:]) / 2, wanted).tolist()
+            start, stop = (_nearest(edges, self.splits[l], r / threads) for r in (rank, rank + 1))
             height = max(_BLOCK_ROWS, _BLOCK_SIZE // layer.shape[-1])
-            count = min(-((edges[start] - edges[stop]) // height), stop - start)
-            bounds = [
-                first + start + (stop - start) * i // count for i in range(count + 1) if count
-            ]
-            blocks += [(l, *pair) for pair in pairwise(bounds)]
+            if count := min(-((edges[start] - edges[stop]) // height), stop - start):
+                bounds = (first + start + (stop - start) * i // count for i in range(count + 1))
+                blocks += [(l, *pair) for pair in pairwise(bounds)]
             first += len(edges) - 1
-        return np.array(blocks, np.int64).reshape(-1, 3)
+        return blocks
 
 
-def _segment_edges(layer: Layer, split: int) -> Indices:
+def _segment_edges(layer: Layer, split: int) -> list[int]:
     """Segments are whole tiles high, and do not straddle the middle."""
     rows, units = math.prod(layer.shape[:-1]), layer.shape[-1]
     if rows * units < _SEGMENT_SIZE / 2 and not split:
-        return np.array([0, rows])
+        return [0, rows]
     tile, middle = 6 if units > 48 else 24, split or rows // 2
     step = tile * -(-_SEGMENT_SIZE // (units * tile))
-    return np.concatenate([np.arange(0, middle, step), np.arange(middle, rows, step), [rows]])
+    return [*range(0, middle, step), *range(middle, rows, step), rows]
+
+
+def _nearest(edges: list[int], split: int, fraction: float) -> int:
+    """The number of the edge nearest this fraction of a layer's rows, where a half is its split."""
+    middle = split or edges[-1] // 2
+    row = 2 * (min(fraction, 0.5) * middle + max(fraction - 0.5, 0) * (edges[-1] - middle))
+    return bisect.bisect_left(range(len(edges) - 1), 2 * row, key=lambda i: edges[i] + edges[i + 1])
 
 
 class _Grid(NamedTuple):
@@ -135,8 +139,9 @@ def _choose_grid(layer: Layer, halves: int, size: int, rows: int, line: int) -> 
     return _Grid(halves, min((n for n in range(1, threads + 1) if threads % n == 0), key=cost))
 
 
+@functools.lru_cache(32)  # ensembles and searches ask again and again
 def layer_parts(
-    net: Architecture, splits: list[int], rows: int, size: int
+    net: Architecture, splits: tuple[int, ...], rows: int, size: int
 ) -> list[list[LayerPart]]:
     """For each thread of a group that shares so many rows, its part of each layer."""
     line, by_rows = line_length(net.dtype), _Grid()

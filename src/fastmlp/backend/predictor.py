@@ -79,7 +79,7 @@ class Predictor:
     def predict_and_loss(self, examples: Examples) -> tuple[Array, float]:
         """Predictions, and their mean loss."""
         examples.check_fits(self._net)
-        out, loss = self._run(examples, PREDICTIONS, 0, kernel_address(self._net.loss, self._dtype))
+        out, loss = self._run(examples, PREDICTIONS, 0, kernel_address(self._dtype, self._net.loss))
         return out, loss / examples.total_weight
 
     def _run(
@@ -119,7 +119,7 @@ class Predictor:
                 group=ThreadGroup(size=1),
                 ops=new_ops(self._dtype),
                 work=new_workspace(self._net, self._parameters, _CAPACITY, is_sparse, False),
-                parts=layer_parts(self._net, [0] * len(self._net.layers), _CAPACITY, 1)[0],
+                parts=layer_parts(self._net, (0,) * len(self._net.layers), _CAPACITY, 1)[0],
             )
             args.threads = [*args.threads, thread]
         return args

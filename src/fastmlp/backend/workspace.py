@@ -23,27 +23,26 @@ def new_workspace(
     if is_sparse and not net.layers[0].is_matmul:
         raise ValueError(f"{net.layers[0]} cannot take sparse rows")
     matrix = functools.partial(aligned_matrix, capacity, dtype=net.dtype)
+    address = functools.partial(kernel_address, net.dtype)
     A = [matrix(units, ones=True) for units in (0 if is_sparse else net.sizes[0], *net.sizes[1:])]
     layers = []
     for l, (layer, W) in enumerate(zip(net.layers, net.split(parameters), strict=True)):
         state = LayerState(
             weights=W.reshape(-1, W.shape[-1]),
             inputs=A[l],
+            z=A[l + 1][:, 1:],
             outputs=A[l + 1][:, 1:],
             delta=matrix(layer.outputs),
-            forward=kernel_address(layer.forward, net.dtype),
+            forward=address(layer.forward),
         )
-        if not is_training:  # nothing reads the derivatives, so all their rows can be one
-            row = aligned_zeros(layer.outputs, net.dtype)
-            state.derivatives = np.broadcast_to(row, (capacity, len(row)))
-        elif l < len(net.layers) - 1:
-            state.derivatives = matrix(layer.outputs)
-        if hasattr(state, "derivatives"):
-            state.activation = kernel_address(net.activations[l], net.dtype)
+        activation, is_hidden = net.activations[l], l < len(net.layers) - 1
+        state.activation = address(activation.kernel) if is_hidden or not is_training else 0
         if is_training:
             state.start, state.biases = net.offsets[l], layer.biases
-            state.gradient = kernel_address(layer.gradient, net.dtype)
-            state.backward = l and kernel_address(layer.backward, net.dtype)
+            state.gradient, state.backward = address(layer.gradient), l and address(layer.backward)
+        if is_training and is_hidden and activation.derivative:
+            state.derivative = address(activation.derivative)
+            state.z = matrix(layer.outputs) if activation.needs_z else state.z
         layers.append(state)
     return Workspace(
         layers=layers,

@@ -1,15 +1,17 @@
-"""Activation functions. Each gives g(z) together with its derivative g'(z).
+"""Activation functions. Each g(z) is followed by its derivative, in terms of z and a = g(z).
 
-A new one is a function here and nothing else. Without an `onnx` rule, ONNX export refuses it by name.
+A new one is an entry here and nothing else. Without an `onnx` rule, ONNX export refuses it by name.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from fastmlp.backend.backprop import activate
+from fastmlp import backend
+from fastmlp.backend.backprop import activate, times_derivative
 from fastmlp.backend.language import (
     Elementwise,
     Matrix,
@@ -29,63 +31,90 @@ Graph: TypeAlias = Callable[
 OnnxRule: TypeAlias = Callable[[Graph, str], str]
 
 
-class Activation(NamedTuple):
-    """A kernel that sets A = g(Z) and G = g'(Z), and how to write g in ONNX."""
+@dataclass(frozen=True)
+class Activation(backend.Activation):
+    """An activation's kernels, and how to write it in ONNX."""
 
-    kernel: Callable[[Matrix, Matrix, Matrix], None]
     onnx: OnnxRule | None = None
 
 
 ACTIVATIONS: dict[str, Activation] = {}
 
 
-def elementwise(g: Elementwise, onnx: OnnxRule | None = None) -> Activation:
-    """The activation that applies g to each unit."""
+def elementwise(g: Elementwise) -> Callable[[Matrix, Matrix], None]:
+    """The kernel that applies g to each unit."""
 
-    def kernel(Z: Matrix, A: Matrix, G: Matrix) -> None:
-        activate(g, Z, A, G)
+    def kernel(Z: Matrix, A: Matrix) -> None:
+        activate(g, Z, A)
 
-    return Activation(kernel, onnx)
+    return kernel
 
 
-def activation(onnx: OnnxRule | None = None) -> Callable[[Elementwise], Elementwise]:
-    """Add a function to `ACTIVATIONS`, under its own name."""
+def derivative_of(
+    g: Elementwise, onnx: OnnxRule | None = None, needs_z: bool = False
+) -> Callable[[Elementwise], Elementwise]:
+    """Add g and its derivative to `ACTIVATIONS`. Unless that `needs_z`, it may use only a."""
 
-    def register(g: Elementwise) -> Elementwise:
-        ACTIVATIONS[g.__name__] = elementwise(inline(g), onnx)
-        return g
+    def register(dg: Elementwise) -> Elementwise:
+        def derivative(p: float, Z: Matrix, A: Matrix, delta: Matrix) -> None:
+            times_derivative(dg, p, Z, A, delta)
+
+        ACTIVATIONS[g.__name__] = Activation(elementwise(inline(g)), derivative, needs_z, onnx)
+        return inline(dg)
 
     return register
 
 
-@activation(onnx=lambda graph, z: graph("Sigmoid", z))
-def sigmoid(z: Vector) -> tuple[Vector, Vector]:
-    a = 1 / (1 + exp(-z))
-    return a, a * (1 - a)
+def sigmoid(z: Vector) -> Vector:
+    return 1 / (1 + exp(-z))
 
 
-@activation(onnx=lambda graph, z: graph("Tanh", z))
-def tanh(z: Vector) -> tuple[Vector, Vector]:
+@derivative_of(sigmoid, onnx=lambda graph, z: graph("Sigmoid", z))
+def sigmoid_derivative(z: Vector, a: Vector) -> Vector:
+    return a * (1 - a)
+
+
+def tanh(z: Vector) -> Vector:
     e = expm1(2 * clip(z, -20.0, 20.0))
-    a = e / (e + 2)
-    return a, 1 - a * a
+    return e / (e + 2)
 
 
-@activation(onnx=lambda graph, z: graph("Relu", z))
-def relu(z: Vector) -> tuple[Vector, Vector]:
-    return where(z < 0, 0, z), where(z > 0, filled(z, 1), 0)
+@derivative_of(tanh, onnx=lambda graph, z: graph("Tanh", z))
+def tanh_derivative(z: Vector, a: Vector) -> Vector:
+    return 1 - a * a
 
 
-@activation(onnx=lambda graph, z: z)
-def identity(z: Vector) -> tuple[Vector, Vector]:
-    return z, filled(z, 1)
+def relu(z: Vector) -> Vector:
+    return where(z < 0, 0, z)
 
 
-@activation(onnx=lambda graph, z: graph("Mul", z, graph("Sigmoid", z)))
-def silu(z: Vector) -> tuple[Vector, Vector]:
-    """z * sigmoid(z), also called swish (Elfwing et al. 2018)."""
-    s, ds = sigmoid(z)
-    return z * s, s + z * ds
+@derivative_of(relu, onnx=lambda graph, z: graph("Relu", z))
+def relu_derivative(z: Vector, a: Vector) -> Vector:
+    return where(a > 0, filled(a, 1), 0)
+
+
+def identity(z: Vector) -> Vector:
+    return z
+
+
+@derivative_of(identity, onnx=lambda graph, z: z)
+def identity_derivative(z: Vector, a: Vector) -> Vector:
+    return filled(a, 1)
+
+
+def silu(z: Vector) -> Vector:
+    """Also called swish (Elfwing et al. 2018)."""
+    return z * sigmoid(z)
+
+
+@derivative_of(silu, onnx=lambda graph, z: graph("Mul", z, graph("Sigmoid", z)), needs_z=True)
+def silu_derivative(z: Vector, a: Vector) -> Vector:
+    return sigmoid(z) + a * sigmoid(-z)
+
+
+def gelu(z: Vector) -> Vector:
+    """Hendrycks and Gimpel (2016), without the tanh approximation."""
+    return z * normal_cdf(z)
 
 
 def _gelu_in_onnx(graph: Graph, z: str) -> str:
@@ -95,8 +124,6 @@ def _gelu_in_onnx(graph: Graph, z: str) -> str:
     return graph("Mul", z, graph("CastLike", graph("Add", graph("Mul", erf, half), half), z))
 
 
-@activation(onnx=_gelu_in_onnx)
-def gelu(z: Vector) -> tuple[Vector, Vector]:
-    """z times the normal distribution function (Hendrycks and Gimpel 2016), without approximation."""
-    cdf, pdf = normal_cdf(z), exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
-    return z * cdf, cdf + z * pdf
+@derivative_of(gelu, onnx=_gelu_in_onnx, needs_z=True)
+def gelu_derivative(z: Vector, a: Vector) -> Vector:
+    return normal_cdf(z) + z * exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))

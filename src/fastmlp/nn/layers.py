@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmlp import backend
 from fastmlp.arrays import Array
-from fastmlp.backend.backprop import hidden_delta, weight_gradient, weighted_input
+from fastmlp.backend.backprop import propagate_delta, weight_gradient, weighted_input
 from fastmlp.backend.language import Matrix, Ops
 from fastmlp.nn.activations import Graph
 
@@ -60,10 +60,8 @@ class Dense(Layer):
         weighted_input(ops, A, W[:, units], Z)
 
     @staticmethod
-    def backward(
-        ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, G: Matrix, out: Matrix
-    ) -> None:
-        hidden_delta(ops, delta, W[1:][units], G, out)
+    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
+        propagate_delta(ops, delta, W[1:][units], dA)
 
     @staticmethod
     def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:

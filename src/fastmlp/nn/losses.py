@@ -14,6 +14,7 @@ from fastmlp.backend.language import (
     Matrix,
     Vector,
     clip,
+    columns,
     exp,
     filled,
     first_lanes,
@@ -27,7 +28,7 @@ from fastmlp.backend.language import (
     total,
     where,
 )
-from fastmlp.nn.activations import ACTIVATIONS, Activation, elementwise
+from fastmlp.nn.activations import ACTIVATIONS, Activation, elementwise, relu
 
 
 class Loss(NamedTuple):
@@ -73,7 +74,7 @@ def binary_cross_entropy(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector
     """-y log h - (1 - y) log(1 - h), with h = sigmoid(z)."""
     e = exp(-abs(z))
     h = where(z < 0, e, 1) / (1 + e)
-    return where(z < 0, 0, z) - y * z + log1p(e), h - y
+    return relu(z) - y * z + log1p(e), h - y
 
 
 @loss("linear", regression_name="squared_error")
@@ -81,14 +82,9 @@ def half_squared_error(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
     return 0.5 * (z - y) * (z - y), z - y
 
 
-@inline
-def _exponential(z: Vector) -> tuple[Vector, Vector]:
-    return exp(z), exp(z)
-
-
 @loss(
     "poisson",
-    activation=elementwise(_exponential, lambda graph, z: graph("Exp", z)),
+    activation=Activation(elementwise(exp), onnx=lambda graph, z: graph("Exp", z)),
     regression_name="poisson",
     target_range=(0, math.inf),
 )
@@ -139,32 +135,31 @@ def _exponentials(Z: Matrix, E: Matrix, row: int) -> float:
     return total(sums)
 
 
-def softmax(Z: Matrix, H: Matrix, _: Matrix) -> None:
+def softmax(Z: Matrix, H: Matrix) -> None:
     """H = exp(Z), scaled so that each row sums to 1."""
-    for row in range(len(Z)):
-        denominator = _exponentials(Z, Z, row)
-        for unit in range(0, Z.shape[1], lanes(Z)):
-            store(H, row, unit, load(Z, row, unit) / denominator)
+    for i in range(len(Z)):
+        denominator = _exponentials(Z, Z, i)
+        for j in columns(Z):
+            H[i, j] = Z[i, j] / denominator
 
 
 def cross_entropy(Z: Matrix, Y: Matrix, _: float, sums: Matrix, J: Matrix, delta: Matrix) -> None:
     """-y log h, with h = softmax(z). The delta is h - y when the targets sum to 1."""
-    for row in range(len(Z)):
-        sums[1, row] = _exponentials(Z, delta, row)
-    for row in range(0, len(Z), lanes(Z)):
-        denominators = load(sums, 1, row)
-        store(sums, 0, row, log(denominators) + 0 * denominators)  # `log` alone would hide NaN
-    for row in range(len(Z)):
+    for i in range(len(Z)):
+        sums[1, i] = _exponentials(Z, delta, i)
+    for rows in columns(sums):
+        sums[0, rows] = log(sums[1, rows]) + 0 * sums[1, rows]  # `log` alone would hide NaN
+    for i in range(len(Z)):
         mass = filled(Z, 0)
-        for unit in range(0, Z.shape[1], lanes(Z)):
-            mass += load(Y, row, unit)
-        log_sum, scale = sums[0, row], total(mass) / sums[1, row]
-        for unit in range(0, Z.shape[1], lanes(Z)):
-            y = load(Y, row, unit)
-            store(delta, row, unit, load(delta, row, unit) * scale - y)
-            store(J, row, unit, y * (log_sum - load(Z, row, unit)))
+        for j in columns(Z):
+            mass += Y[i, j]
+        log_sum, scale = sums[0, i], total(mass) / sums[1, i]
+        for j in columns(Z):
+            delta[i, j], J[i, j] = delta[i, j] * scale - Y[i, j], Y[i, j] * (log_sum - Z[i, j])
 
 
 OUTPUTS["softmax"] = Loss(
-    cross_entropy, Activation(softmax, lambda graph, z: graph("Softmax", z)), target_range=(0, 1)
+    cross_entropy,
+    Activation(softmax, onnx=lambda graph, z: graph("Softmax", z)),
+    target_range=(0, 1),
 )

@@ -71,9 +71,10 @@ class Network:
         check_positive("the quantile or Huber's threshold", loss_setting)
         check_range(f"the {output}", loss_setting, 0, loss.setting_limit)
         activations = [*(ACTIVATIONS[layer.activation] for layer in layers[:-1]), loss.activation]
-        kernels = tuple(g.kernel for g in activations)
         native = np.dtype(np.dtype(dtype).name)
-        self.architecture = Architecture(layers, kernels, loss.kernel, loss_setting, native)
+        self.architecture = Architecture(
+            layers, tuple(activations), loss.kernel, loss_setting, native
+        )
         count = self.architecture.offsets[-1]
         check_fits(f"A network of {count:,} parameters", count * native.itemsize)
         self._parameters = aligned_zeros(count, native)

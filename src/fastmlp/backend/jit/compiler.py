@@ -75,7 +75,7 @@ class Entry:
 
 
 @functools.cache
-def kernel_address(function: Callable[..., object], dtype: np.dtype[Any]) -> int:
+def kernel_address(dtype: np.dtype[Any], function: Callable[..., object]) -> int:
     """Compile or load a function, and give its address for `call_address`.
 
     Layers, activations and losses reach the backend this way, so only those in use are compiled.
@@ -94,7 +94,7 @@ def _signature(function: Callable[..., Any], precision: Any) -> Any:
 def _compile(function: Any, dtype: np.dtype[Any], callees: Any, **options: Any) -> Any:
     precision = numba.from_dtype(dtype)
     for callee in callees:
-        binding.add_symbol(symbol(callee, precision), kernel_address(callee, dtype))
+        binding.add_symbol(symbol(callee, precision), kernel_address(dtype, callee))
     # Numba names cache files after the function, and notices edits only in that function's file.
     # A name that holds every kernel's hash cannot be stale, and gives each file a single writer.
     parts = [function, *(cell.cell_contents for cell in function.__closure__ or ())]

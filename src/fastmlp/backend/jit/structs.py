@@ -5,8 +5,11 @@ A `Struct` is a block of 8-byte words; an array field holds an address, a shape 
 the Python object keeps the array alive.
 """
 
+import ctypes
 import inspect
 import operator
+from array import array
+from struct import pack_into
 from typing import Annotated, Any, ClassVar, NamedTuple, get_args, get_origin
 
 import numpy as np
@@ -30,6 +33,7 @@ from fastmlp.arrays import Array
 from fastmlp.backend.jit.views import View, make_view, open_view
 
 WORD = ir.IntType(64)
+_SPARE = 64  # bytes
 
 
 class _Array(NamedTuple):
@@ -67,27 +71,27 @@ class Struct:
             cls._size += 2 * annotation.__metadata__[0].dimensions if is_array else 0
 
     def __init__(self, **fields: Any) -> None:
-        # The spare cache line keeps a neighbouring allocation's writes away from these words.
-        words = np.zeros(self._size + 16, np.int64)[8:]
-        vars(self).update(_words=words, address=words.ctypes.data)
+        # The spare cache lines keep a neighbouring allocation's writes away from these words.
+        memory = bytearray(8 * self._size + 2 * _SPARE)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory)) + _SPARE
+        vars(self).update(_memory=memory, address=address)
         for name, value in fields.items():
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        at, annotation = self.layout[name]
-        held = vars(self)
-        words = held["_words"]
+        (at, annotation), held = self.layout[name], vars(self)
+        words: tuple[float, ...]
         if isinstance(value, np.ndarray):
-            words[at : at + 1 + 2 * value.ndim] = (value.ctypes.data, *value.shape, *value.strides)
+            words = value.ctypes.data, *value.shape, *value.strides
         elif isinstance(value, list):
-            table = np.array([len(value), *(item.address for item in value)], np.int64)
-            held[f"_{name}_table"], words[at] = table, table.ctypes.data
+            table = held[f"_{name}_table"] = array("q", [len(value), *(s.address for s in value)])
+            words = table.buffer_info()[:1]
         elif annotation is slice:
-            words[at], words[at + 1] = value.start, value.stop
-        elif annotation is float:
-            words.view(np.float64)[at] = value
+            words = value.start, value.stop
         else:
-            words[at] = getattr(value, "address", value)
+            words = (getattr(value, "address", value),)
+        form = "d" if annotation is float else "q" * len(words)
+        pack_into(form, held["_memory"], _SPARE + 8 * at, *words)
         held[name] = value
 
 

@@ -16,10 +16,10 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from fastmlp.backend.jit import host
 from fastmlp.backend.jit.primitives import Emitter, call, primitive
 from fastmlp.backend.jit.structs import WORD
-from fastmlp.backend.jit.views import View
+from fastmlp.backend.jit.views import View, index_view
 
 Vector: TypeAlias = Any
-Elementwise: TypeAlias = Callable[..., tuple[Vector, Vector]]  # gives a value and its derivative
+Elementwise: TypeAlias = Callable[..., Any]  # a function of vectors
 INT = ir.IntType(32)
 
 
@@ -39,23 +39,23 @@ class _MaskType(types.Type):
         super().__init__(f"mask_{lanes}")
 
 
-class _IndexType(types.Type):
-    """A row, a column, and the columns from there to the row's end."""
+class _ColumnType(types.Type):
+    """The column at which a vector starts, and the columns from there to the row's end."""
 
-    llvm = ir.ArrayType(WORD, 3)
+    llvm = ir.ArrayType(WORD, 2)
 
 
-class _ElementsType(types.SimpleIteratorType):
-    """Points to the next row and column, the matrix's shape, and the lanes in a vector."""
+class _ColumnsType(types.SimpleIteratorType):
+    """Points to the next column, the matrix's width, and the lanes in a vector."""
 
     llvm = WORD.as_pointer()
 
 
-_INDEX = _IndexType("vector_index")
+_COLUMN = _ColumnType("vector_column")
 
 
-@register_model(_IndexType)
-@register_model(_ElementsType)
+@register_model(_ColumnType)
+@register_model(_ColumnsType)
 @register_model(VectorType)
 @register_model(_MaskType)
 class _Register(models.PrimitiveModel):
@@ -217,34 +217,41 @@ def store(e: Emitter, matrix: Any, row: Any, column: Any, value: Any) -> None:
     store_some(e.builder, e.element(0, matrix, row, column), value, left)
 
 
-@primitive(_ElementsType("elements", _INDEX))
-def elements(e: Emitter, matrix: Any) -> Any:
-    """An iterator over a matrix, a vector at a time. Its items index any matrix of the same width."""
-    b, (rows, columns) = e.builder, e.matrix(0, matrix)[1]
-    words = WORD(0), WORD(0), rows, columns, WORD(_vector_of(e.types[0]).lanes)
-    return b.bitcast(cgutils.alloca_once_value(b, cgutils.pack_array(b, words)), WORD.as_pointer())
+@primitive(_ColumnsType("vector_columns", _COLUMN))
+def columns(e: Emitter, matrix: Any) -> Any:
+    """A matrix's columns, a vector at a time: in `for j in columns(A)`, `A[i, j]` is a vector.
+
+    So is `B[i, j]`, of any matrix that is at least as wide.
+    """
+    words = WORD(0), e.matrix(0, matrix)[1][1], WORD(_vector_of(e.types[0]).lanes)
+    state = cgutils.alloca_once_value(e.builder, cgutils.pack_array(e.builder, words))
+    return e.builder.bitcast(state, WORD.as_pointer())
 
 
-@lower_builtin("iternext", _ElementsType)
+@lower_builtin("iternext", _ColumnsType)
 @iternext_impl(RefType.UNTRACKED)
-def _next_index(context: Any, b: Any, signature: Any, values: Any, result: Any) -> None:
-    words = [b.gep(values[0], [WORD(i)]) for i in range(5)]
-    row, column, rows, columns, step = map(b.load, words)
-    result.set_valid(b.icmp_signed("<", row, rows))
-    result.yield_(cgutils.pack_array(b, [row, column, b.sub(columns, column)]))
-    stays = b.icmp_signed("<", b.add(column, step), columns)
-    b.store(b.select(stays, row, b.add(row, WORD(1))), words[0])
-    b.store(b.select(stays, b.add(column, step), WORD(0)), words[1])
+def _next_column(context: Any, b: Any, signature: Any, values: Any, result: Any) -> None:
+    column, width, step = (b.load(b.gep(values[0], [WORD(i)])) for i in range(3))
+    result.set_valid(b.icmp_signed("<", column, width))
+    result.yield_(cgutils.pack_array(b, [column, b.sub(width, column)]))
+    b.store(b.add(column, step), values[0])
 
 
-type_callable(operator.getitem)(lambda _: lambda M, i: _vector_of(M) if i == _INDEX else None)
-type_callable(operator.setitem)(lambda _: lambda M, i, x: types.void if i == _INDEX else None)
+def _is_vector(index: Any) -> bool:
+    return isinstance(index, types.Tuple) and _COLUMN in index.types
 
 
-@lower_builtin(operator.getitem, View, _IndexType)
-@lower_builtin(operator.setitem, View, _IndexType, VectorType)
+type_callable(operator.getitem)(lambda _: lambda A, at: _vector_of(A) if _is_vector(at) else None)
+type_callable(operator.setitem)(lambda _: lambda A, at, x: types.void if _is_vector(at) else None)
+
+
+@lower_builtin(operator.getitem, View, types.Tuple)
+@lower_builtin(operator.setitem, View, types.Tuple, VectorType)
 def _load_or_store(context: Any, b: Any, signature: Any, values: Any) -> Any:
-    e, (row, column, left) = Emitter(context, b, signature), cgutils.unpack_tuple(b, values[1])
+    if not _is_vector(signature.args[1]):
+        return index_view(context, b, signature, values)
+    e, (row, at) = Emitter(context, b, signature), cgutils.unpack_tuple(b, values[1])
+    column, left = cgutils.unpack_tuple(b, at)
     pointer = e.element(0, values[0], row, column)
     if len(values) == 2:
         return load_some(b, pointer, e.result.llvm, left)

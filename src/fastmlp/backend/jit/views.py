@@ -59,7 +59,8 @@ def open_view(
 @lower_builtin(operator.getitem, View, types.Integer)
 @lower_builtin(operator.getitem, View, types.SliceType)
 @lower_builtin(operator.getitem, View, types.BaseTuple)
-def _index(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def index_view(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """An element of a view, or a part of it."""
     (kind, index_kind), (view, index) = signature.args, arguments
     data, shape, strides = open_view(context, builder, kind, view)
     indices = [(index_kind, index)]

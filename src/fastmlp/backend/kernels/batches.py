@@ -12,14 +12,13 @@ from fastmlp.backend.jit.structs import (
     Struct,
 )
 from fastmlp.backend.jit.vector import (
+    columns,
     filled,
-    first_lanes,
     lanes,
     load,
     load_bytes,
     store,
     total,
-    where,
 )
 from fastmlp.backend.kernels.dropout import dropout, fold_in, uniform
 from fastmlp.backend.kernels.prefetch import QUEUE_LENGTH, SPAN, enqueue
@@ -86,7 +85,7 @@ def load_features(
             check += x * 0
             store(X, i, column, x)
         zero_if_finite += check
-    dropout(X, X[:0], work.input_dropout, key, rows.start, units.start)
+    dropout(X, work.input_dropout, key, rows.start, units.start)
     return bool(total(zero_if_finite) == 0)
 
 
@@ -146,13 +145,10 @@ def load_targets(selection: Selection, first: int, start: int, stop: int, work: 
     rest = 1 - work.label_smoothing
     for i in range(start, stop):
         row = row_at(selection, first + i)
-        for unit in range(0, Y.shape[1], lanes(Y)):
-            if len(classes):
-                before = where(first_lanes(Y, classes[row] - unit), filled(Y, 1), 0)
-                y = where(first_lanes(Y, classes[row] - unit + 1), 1 - before, 0)
-            else:
-                y = load(targets, row, unit)
-            store(Y, i, unit, floor + rest * y)
+        for j in columns(Y):
+            Y[i, j] = filled(Y, floor) if len(classes) else floor + rest * targets[row, j]
+        if len(classes):
+            Y[i, classes[row]] = floor + rest
         work.row_weights[i] = weights[row] if len(weights) else 1
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmlp.backend.jit.compiler import inline, kernel
 from fastmlp.backend.jit.structs import Matrix
-from fastmlp.backend.jit.vector import filled, lanes, load, store, uniform_lanes, where
+from fastmlp.backend.jit.vector import lanes, load, store, uniform_lanes, where
 
 
 @inline
@@ -23,18 +23,16 @@ def uniform(key: int, number: int) -> float:
 
 
 @kernel
-def dropout(A: Matrix, G: Matrix, rate: float, key: int, top: int, left: int) -> None:
-    """Zero a fraction of the activations A and scale up the rest. Their derivatives G follow.
+def dropout(A: Matrix, rate: float, key: int, top: int, left: int) -> None:
+    """Zero a fraction of the block that starts at (top, left) in its layer, and scale up the rest.
 
-    A is the block of its layer that starts at row `top` and unit `left`. G may have no rows.
+    The same key drops the same places, which is how the backward pass finds them.
     """
     if rate == 0:
         return
-    scale = filled(A, 1 / (1 - rate))
+    scale = 1 / (1 - rate)
     for row in range(len(A)):
         row_key = fold_in(key, top + row) + left
         for unit in range(0, A.shape[1], lanes(A)):
-            mask = where(uniform_lanes(A, row_key + unit) < rate, 0, scale)
-            store(A, row, unit, mask * load(A, row, unit))
-            if len(G):
-                store(G, row, unit, mask * load(G, row, unit))
+            is_dropped = uniform_lanes(A, row_key + unit) < rate
+            store(A, row, unit, where(is_dropped, 0, scale * load(A, row, unit)))

@@ -15,13 +15,12 @@ from fastmlp.backend.jit.tiles import (
     transpose_square,
 )
 from fastmlp.backend.jit.vector import (
-    elements,
+    columns,
     filled,
     lanes,
     load,
     multiply_add,
     nonzero_lanes,
-    store,
 )
 from fastmlp.backend.kernels.prefetch import enqueue
 
@@ -61,8 +60,9 @@ def matmul(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
 @inline
 def copy(source: Matrix, target: Matrix) -> None:
     """target[:] = source, for contiguous rows."""
-    for i in elements(source):
-        target[i] = source[i]
+    for i in range(len(source)):
+        for j in columns(source):
+            target[i, j] = source[i, j]
 
 
 @inline_ir
@@ -99,13 +99,13 @@ def _panel_width(C: Matrix, left: int) -> int:
 @inline
 def _one_row(A: Matrix, B: Matrix, C: Matrix) -> None:
     """One row uses each weight once, so B is best read straight through, and not where A is zero."""
-    for j in range(0, C.shape[1], lanes(C)):
-        store(C, 0, j, filled(C, 0))
+    for j in columns(C):
+        C[0, j] = filled(C, 0)
     for k in range(len(B)):
         a = A[0, k]
         if a != 0:
-            for j in range(0, C.shape[1], lanes(C)):
-                store(C, 0, j, multiply_add(filled(C, a), load(B, k, j), load(C, 0, j)))
+            for j in columns(C):
+                C[0, j] = multiply_add(filled(C, a), B[k, j], C[0, j])
 
 
 @linked
@@ -124,13 +124,13 @@ def _by_panels(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
         left = 0
         while left < C.shape[1]:
             width = _panel_width(C, left)
-            columns = slice(left, left + width * lanes(C))
-            left, b = columns.stop, B[k : k + DEPTH, columns]
+            span = slice(left, left + width * lanes(C))
+            left, b = span.stop, B[k : k + DEPTH, span]
             packed = as_matrix(ops.panel, 0, len(b), width * lanes(C))
             panel = packed if _pack(b, packed, rows) else b
             if rows >= _WORTH_PACKING and depth * B.shape[1] * B.itemsize > _CACHED_BYTES:
                 _prefetch_panel(queue, B[k:, left:] if left < C.shape[1] else B[k + DEPTH :])
-            a, c, add = A[:, k : k + DEPTH], C[:, columns], accumulates or k > 0
+            a, c, add = A[:, k : k + DEPTH], C[:, span], accumulates or k > 0
             whole = rows - rows % HEIGHTS[width]
             run_tiles(tiles[width, HEIGHTS[width]], a, panel, c[:whole], add, queue, bits)
             if whole < rows:
@@ -151,10 +151,10 @@ def _skipping_zeros(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
             left, add = 0, ops.accumulates != 0 or k > 0
             while left < C.shape[1]:
                 width = _panel_width(C, left)
-                columns = slice(left, left + width * lanes(C))
-                b, c = B[k:, columns], C[top : top + SKIPPING_HEIGHT, columns]
+                span = slice(left, left + width * lanes(C))
+                b, c = B[k:, span], C[top : top + SKIPPING_HEIGHT, span]
                 run_tiles(ops.tiles[width, SKIPPING], a, b, c, add, ops.prefetch_queue, bits)
-                left = columns.stop
+                left = span.stop
 
 
 @inline

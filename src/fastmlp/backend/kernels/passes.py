@@ -6,7 +6,7 @@ The maths is in `backprop.py`, and `partition.py` chooses the parts.
 from fastmlp.backend.jit.compiler import inline, inline_ir, kernel, linked
 from fastmlp.backend.jit.primitives import call_address
 from fastmlp.backend.jit.structs import Matrix
-from fastmlp.backend.jit.vector import elements, filled, lanes, load, store, total, where
+from fastmlp.backend.jit.vector import columns, filled, total, where
 from fastmlp.backend.kernels.barrier import barrier
 from fastmlp.backend.kernels.dropout import dropout
 from fastmlp.backend.kernels.sparse import sparse_matmul
@@ -28,12 +28,12 @@ def _weighted_input(thread: ThreadContext, l: int, m: int) -> None:
     layer, part, ops = thread.work.layers[l], thread.parts[l], thread.ops
     rows, units = rows_of(thread, part.product, m), part.product.units
     if l == 0 and thread.work.is_sparse:
-        W, Z = layer.weights[:, units], layer.outputs[rows, units]
+        W, Z = layer.weights[:, units], layer.z[rows, units]
         sparse_matmul(thread.work.sparse_inputs, rows.start, W, Z, False)
         return
     ops.accumulates, ops.skips_zeros = False, layer.has_zeros
     for half in range(part.halves.start, part.halves.stop):
-        A, W, Z = layer.inputs[rows], layer.weights, layer.outputs
+        A, W, Z = layer.inputs[rows], layer.weights, layer.z
         if half == 1:
             A, W, Z = A[:, layer.split :], W[layer.split :], layer.second_half
         elif layer.split:
@@ -53,14 +53,15 @@ def forward(thread: ThreadContext, m: int, key: int) -> None:
         if part.waits_for_product:
             barrier(thread.group)
         rows, units = rows_of(thread, part.outputs, m), part.outputs.units
-        Z, G = layer.outputs[rows, units], layer.derivatives[rows, units]
+        Z, A = layer.z[rows, units], layer.outputs[rows, units]
         if layer.split:
             rest = layer.second_half[rows, units]
-            for i in elements(Z):
-                Z[i] += rest[i]
+            for i in range(len(Z)):
+                for j in columns(Z):
+                    Z[i, j] += rest[i, j]
         if l < len(work.layers) - 1:
-            call_address(layer.activation, (Z, Z, G))
-            dropout(Z, G, work.dropout, key + l + 1, rows.start, units.start)
+            call_address(layer.activation, (Z, A))
+            dropout(A, work.dropout, key + l + 1, rows.start, units.start)
 
 
 @linked
@@ -71,28 +72,27 @@ def loss_and_delta(work: Workspace, rows: slice) -> None:
     weights, row_losses = work.row_weights[rows], work.row_losses[:, rows]
     call_address(work.loss, (Z, J, work.loss_setting, row_losses, J, delta))
     ceiling = work.loss_ceiling
-    for row in range(len(J)):
-        row_loss, weight = filled(J, 0), weights[row]
-        for unit in range(0, J.shape[1], lanes(J)):
-            loss = load(J, row, unit)
-            row_loss += where(loss > ceiling, ceiling, loss)
+    for i in range(len(J)):
+        row_loss, weight = filled(J, 0), weights[i]
+        for j in columns(J):
+            row_loss += where(J[i, j] > ceiling, ceiling, J[i, j])
             if weight != 1:
-                store(delta, row, unit, weight * load(delta, row, unit))
-        row_losses[0, row] = weight * total(row_loss)
+                delta[i, j] *= weight
+        row_losses[0, i] = weight * total(row_loss)
 
 
 @kernel
 def total_loss(work: Workspace, m: int) -> float:
     """The sum of the first m rows' losses."""
-    losses = work.row_losses[:1, :m]
+    losses = work.row_losses[:, :m]
     sums = filled(losses, 0)
-    for i in elements(losses):
-        sums += losses[i]
+    for j in columns(losses):
+        sums += losses[0, j]
     return total(sums)
 
 
 @inline_ir
-def backward(thread: ThreadContext, m: int) -> None:
+def backward(thread: ThreadContext, m: int, key: int) -> None:
     """The backward pass. When it returns, every layer's delta is complete."""
     work, ops, last = thread.work, thread.ops, len(thread.work.layers) - 1
     loss_and_delta(work, rows_of(thread, thread.parts[last].outputs, m))
@@ -102,8 +102,11 @@ def backward(thread: ThreadContext, m: int) -> None:
         if part.waits_for_delta:
             barrier(thread.group)
         rows, units = rows_of(thread, part.inputs, m), part.inputs.units
-        A, G, delta = layer.inputs[rows], below.derivatives[rows, units], below.delta[rows, units]
-        call_address(layer.backward, (ops, A, layer.weights, layer.delta[rows], units, G, delta))
+        A, delta = layer.inputs[rows], below.delta[rows, units]
+        call_address(layer.backward, (ops, A, layer.weights, layer.delta[rows], units, delta))
+        Z, A = below.z[rows, units], below.outputs[rows, units]
+        call_address(below.derivative, (1 - work.dropout, Z, A, delta))
+        dropout(delta, work.dropout, key + l, rows.start, units.start)
     barrier(thread.group)
 
 

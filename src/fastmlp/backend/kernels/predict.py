@@ -59,7 +59,7 @@ def predict_kernel(
             loss_and_delta(work, slice(0, m))
             args.losses[piece] = total_loss(work, m)
         if layer == PREDICTIONS:
-            call_address(last.activation, (last.outputs[:m], out[top:], last.derivatives))
+            call_address(last.activation, (last.outputs[:m], out[top:]))
         else:
             copy(work.layers[layer].outputs[:m], out[top:])
     args.is_finite[rank] = is_finite

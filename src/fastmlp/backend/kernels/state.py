@@ -13,8 +13,8 @@ class LayerState(Struct):
     start: int  # where the weights begin in the flat parameter vector
     biases: int  # how many of them, at the front, are not regularised
     inputs: Matrix  # a column of ones, then the outputs of the layer before
-    outputs: Matrix  # Z, and then A in its place
-    derivatives: Matrix  # G
+    z: Matrix  # the same memory as `outputs`, unless the activation's derivative needs it
+    outputs: Matrix
     delta: Matrix
     split: int  # 0, or the row of the weights at which their second half begins
     second_half: Matrix  # that half's part of Z
@@ -24,6 +24,7 @@ class LayerState(Struct):
     backward: int
     gradient: int
     activation: int
+    derivative: int
 
 
 class Workspace(Struct):

@@ -3,7 +3,7 @@
 from fastmlp.backend.jit.compiler import Entry, inline_ir
 from fastmlp.backend.jit.structs import DoubleMatrix, Doubles, IntegerMatrix, Matrix, Struct
 from fastmlp.backend.jit.tiles import as_matrix
-from fastmlp.backend.jit.vector import lanes, load, store
+from fastmlp.backend.jit.vector import columns
 from fastmlp.backend.kernels.barrier import SHUTDOWN, barrier, enter, leave, share
 from fastmlp.backend.kernels.batches import (
     Selection,
@@ -85,7 +85,7 @@ def _backpropagate(
         ):
             args.losses[chunk, 1] = 1
         forward(thread, m, key)
-        backward(thread, m)
+        backward(thread, m, key)
         if thread.group.rank == 0:
             loss += total_loss(work, m)
         for l in range(len(work.layers) if len(args.gradients) else 0):
@@ -97,11 +97,11 @@ def _backpropagate(
 
 @inline_ir
 def _add_chunks(gradients: Matrix, chunks: int, total: Matrix) -> None:
-    for i in range(0, gradients.shape[1], lanes(total)):
-        g = load(gradients, 0, i)
+    for j in columns(gradients):
+        g = gradients[0, j]
         for chunk in range(1, chunks):
-            g += load(gradients, chunk, i)
-        store(total, 0, i, g)
+            g += gradients[chunk, j]
+        total[0, j] = g
 
 
 @inline_ir
