@@ -24,7 +24,6 @@ from fastmlp.backend.language import (
     load,
     log,
     log1p,
-    store,
     total,
     where,
 )
@@ -114,46 +113,52 @@ def huber(z: Vector, y: Vector, threshold: float) -> tuple[Vector, Vector]:
     return delta * (z - y - 0.5 * delta), delta
 
 
-# Softmax alone ties a row's outputs together, so it has loops of its own.
+# Softmax alone ties a row's outputs together, so it has loops of its own. Each is short and runs
+# over all the rows, which lets the processor overlap one row's long wait with the next.
 
 
 @inline
-def _exponentials(Z: Matrix, E: Matrix, row: int) -> float:
-    """Shift Z[row] so that its largest is 0, set E[row] = exp(Z[row]), and give E[row]'s sum."""
-    units = Z.shape[1]
-    tops = filled(Z, -math.inf)
-    for unit in range(0, units, lanes(Z)):
-        z = where(first_lanes(Z, units - unit), load(Z, row, unit), -math.inf)
-        tops = where(z > tops, z, tops)
-    top, sums = largest(tops), filled(Z, 0)
-    for unit in range(0, units, lanes(Z)):
-        z = load(Z, row, unit) - top
-        e = where(first_lanes(Z, units - unit), exp(z), 0)
-        store(Z, row, unit, z)
-        store(E, row, unit, e)
-        sums += e
+def _exponentials(Z: Matrix, E: Matrix) -> None:
+    """Shift each row of Z so that its largest is 0, and set E = exp(Z)."""
+    for i in range(len(Z)):
+        tops = filled(Z, -math.inf)
+        for unit in range(0, Z.shape[1], lanes(Z)):
+            z = where(first_lanes(Z, Z.shape[1] - unit), load(Z, i, unit), -math.inf)
+            tops = where(z > tops, z, tops)
+        top = largest(tops)
+        for j in columns(Z):
+            Z[i, j] -= top
+    for i in range(len(Z)):
+        for j in columns(Z):
+            E[i, j] = exp(Z[i, j])
+
+
+@inline
+def _row_sum(A: Matrix, i: int) -> float:
+    sums = filled(A, 0)
+    for j in columns(A):
+        sums += A[i, j]
     return total(sums)
 
 
 def softmax(Z: Matrix, H: Matrix) -> None:
     """H = exp(Z), scaled so that each row sums to 1."""
+    _exponentials(Z, Z)
     for i in range(len(Z)):
-        denominator = _exponentials(Z, Z, i)
+        denominator = _row_sum(Z, i)
         for j in columns(Z):
             H[i, j] = Z[i, j] / denominator
 
 
 def cross_entropy(Z: Matrix, Y: Matrix, _: float, sums: Matrix, J: Matrix, delta: Matrix) -> None:
     """-y log h, with h = softmax(z). The delta is h - y when the targets sum to 1."""
+    _exponentials(Z, delta)
     for i in range(len(Z)):
-        sums[1, i] = _exponentials(Z, delta, i)
+        sums[1, i] = _row_sum(delta, i)
     for rows in columns(sums):
         sums[0, rows] = log(sums[1, rows]) + 0 * sums[1, rows]  # `log` alone would hide NaN
     for i in range(len(Z)):
-        mass = filled(Z, 0)
-        for j in columns(Z):
-            mass += Y[i, j]
-        log_sum, scale = sums[0, i], total(mass) / sums[1, i]
+        log_sum, scale = sums[0, i], _row_sum(Y, i) / sums[1, i]
         for j in columns(Z):
             delta[i, j], J[i, j] = delta[i, j] * scale - Y[i, j], Y[i, j] * (log_sum - Z[i, j])
 
