@@ -15,6 +15,7 @@ from fastmlp.backend.jit.vector import (
     columns,
     filled,
     lanes,
+    largest,
     load,
     load_bytes,
     store,
@@ -143,12 +144,13 @@ def load_targets(selection: Selection, first: int, start: int, stop: int, work: 
     targets, classes, weights, Y = source.targets, source.classes, source.row_weights, work.targets
     floor = work.label_smoothing / (Y.shape[1] if len(classes) else 2)
     rest = 1 - work.label_smoothing
+    peak = largest(filled(Y, floor) + rest)  # rounded as a target of 1 would be
     for i in range(start, stop):
         row = row_at(selection, first + i)
         for j in columns(Y):
             Y[i, j] = filled(Y, floor) if len(classes) else floor + rest * targets[row, j]
         if len(classes):
-            Y[i, classes[row]] = floor + rest
+            Y[i, classes[row]] = peak
         work.row_weights[i] = weights[row] if len(weights) else 1
 
 
