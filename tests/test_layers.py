@@ -34,6 +34,10 @@ class Embedding(Layer):
                 Z[row, j] = W[column * categories + int(A[row, 1 + column]), unit]
 
     @staticmethod
+    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
+        """Indices have no derivative."""
+
+    @staticmethod
     def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
         width, categories = W.shape[1], len(W) // (A.shape[1] - 1)
         for k in range(len(dW)):

@@ -52,9 +52,9 @@ class Layer(ABC):
         """Set Z to these units of the outputs."""
 
     @staticmethod
+    @abstractmethod
     def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
-        """Set dA to dJ/dA for these units of the inputs. A first layer needs none."""
-        raise NotImplementedError
+        """Set dA to dJ/dA for these units of the inputs. A first layer's is never called."""
 
     @staticmethod
     @abstractmethod

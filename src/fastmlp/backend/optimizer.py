@@ -9,19 +9,13 @@ from numpy.typing import ArrayLike
 
 from fastmlp.arrays import Array, Indices, refuse_non_finite
 from fastmlp.backend import pool
-from fastmlp.backend.aligned import aligned_matrix, aligned_zeros
+from fastmlp.backend.aligned import aligned_zeros
 from fastmlp.backend.architecture import WORK_PER_CALL, Architecture
 from fastmlp.backend.examples import Examples
-from fastmlp.backend.jit.compiler import kernel_address
-from fastmlp.backend.kernels.barrier import ThreadGroup
-from fastmlp.backend.kernels.batches import Selection, Source
-from fastmlp.backend.kernels.matmul import Ops
-from fastmlp.backend.kernels.state import ThreadContext, Workspace
-from fastmlp.backend.kernels.train import TrainArgs, WorkerState, train_kernel
+from fastmlp.backend.kernels.batches import Source
+from fastmlp.backend.kernels.train import train_kernel
 from fastmlp.backend.kernels.updates import RULES, OptimizerState
-from fastmlp.backend.partition import Partition, layer_parts
-from fastmlp.backend.tuner import ThreadTuner
-from fastmlp.backend.workspace import new_ops, new_workspace, prepare_for
+from fastmlp.backend.plan import Plan
 from fastmlp.memory import check_fits
 
 _NO_SOURCE = Source()
@@ -68,7 +62,9 @@ class Optimizer:
     ) -> None:
         check_fits(f"Training {len(parameters):,} parameters", 4 * parameters.nbytes)
         self._net, self.parameters, self.regularization = net, parameters, regularization
-        self._loss_ceiling, self._loss_scale = loss_ceiling, loss_scale
+        options = regularization._asdict() | {"loss_ceiling": loss_ceiling}
+        settings |= {name: options.pop(name) for name in ("l2", "batch_l2", "weight_decay")}
+        self._options, self._loss_scale = options, loss_scale
         first, second = (aligned_zeros(len(parameters), net.dtype) for _ in range(2))
         self.state = [first, second, np.zeros(1, np.int64)]
         self._state = OptimizerState(
@@ -77,12 +73,9 @@ class Optimizer:
             first_moment=first,
             second_moment=second,
             steps=self.state[2],
-            l2=regularization.l2,
-            batch_l2=regularization.batch_l2,
-            weight_decay=regularization.weight_decay,
             **settings,
         )
-        self._batch_size, self._is_sparse = 0, False
+        self._plan: Plan | None = None
 
     @property
     def steps(self) -> int:
@@ -91,8 +84,8 @@ class Optimizer:
 
     def rows_per_call(self, examples: Examples, batch_size: int) -> int:
         """As many rows, in whole batches, as one core trains on in about a tenth of a second."""
-        self._plan(examples, batch_size)
-        return batch_size * max(1, WORK_PER_CALL // self._partition.work)
+        work = self._plan_for(examples, batch_size).partition.work
+        return batch_size * max(1, WORK_PER_CALL // work)
 
     def train_steps(
         self, examples: Examples, order: Indices, batch_size: int, learning_rates: ArrayLike
@@ -105,26 +98,17 @@ class Optimizer:
         examples.check_fits(self._net)
         if order.dtype != np.int64 or order.view(np.uint64).max() >= examples.rows:
             raise ValueError("the order must hold row numbers of the examples")
-        self._plan(examples, batch_size)
-        args, kernel = self._args, train_kernel[self._net.dtype]
-        rates, done = np.full(-(-len(order) // batch_size), learning_rates, np.float64), 0
-        args.losses[:] = args.regularization[:] = 0
+        plan, kernel = self._plan_for(examples, batch_size), train_kernel[self._net.dtype]
+        args, rates = plan.args, np.full(-(-len(order) // batch_size), learning_rates, np.float64)
+        args.losses[:] = args.regularization[:] = done = 0
         args.selection.source = examples._source
         while done < len(rates):
-            threads, batches = self._tuner.next_call()
-            rows = order[done * batch_size : (done + batches) * batch_size]
-            args.selection.order, args.rows, self._state.learning_rates = (
-                rows,
-                len(rows),
-                rates[done:],
-            )
-            if len(args.workers) != threads:
-                args.workers = self._workers.get(threads) or self._new_workers(threads)
-            for work in self._workspaces:
-                prepare_for(work, examples)
-            started = time.perf_counter()
-            pool.run(kernel, (args,), threads)
-            self._tuner.record(threads, time.perf_counter() - started, len(rows))
+            threads, batches = plan.tuner.next_call()
+            plan.prepare(threads, examples)
+            args.selection.order = rows = order[done * batch_size : (done + batches) * batch_size]
+            self._state.learning_rates, started = rates[done:], time.perf_counter()
+            pool.run(kernel, (args, self._state), threads)
+            plan.tuner.record(threads, time.perf_counter() - started, len(rows))
             done += batches
         args.selection.source = _NO_SOURCE  # an optimizer that is kept must not keep the data
         losses, not_finite = args.losses.T.tolist()
@@ -132,72 +116,12 @@ class Optimizer:
             refuse_non_finite("X", examples.X, self._net.dtype)
         return (self._loss_scale * sum(losses) + float(args.regularization.sum())) / len(order)
 
-    def _plan(self, examples: Examples, batch_size: int) -> None:
-        """Partition batches of this size, unless the last call did."""
-        if (self._batch_size, self._is_sparse) == (batch_size, bool(examples.nonzeros)):
-            return
-        self._batch_size = 0  # in case this is interrupted
-        self._partition = partition = Partition(self._net, batch_size, examples.nonzeros)
-        self._tuner = ThreadTuner(partition.work, partition.useful_threads)
-        stored = partition.chunks * partition.stores_gradients
-        self._args = TrainArgs(
-            selection=Selection(),
-            optimizer=self._state,
-            workers=[],
-            batch_size=batch_size,
-            chunks=partition.chunks,
-            gradients=aligned_matrix(stored, len(self.parameters), self._net.dtype),
-            segments=partition.segments,
-            losses=aligned_matrix(partition.chunks, 2, np.float64),
-            regularization=np.zeros(len(partition.segments)),
-        )
-        self._workers: dict[int, list[WorkerState]] = {}  # for each number of threads
-        self._workspaces: list[Workspace] = []
-        self._ops: list[Ops] = []
-        self._batch_size, self._is_sparse = batch_size, bool(examples.nonzeros)
-
-    def _new_workers(self, threads: int) -> list[WorkerState]:
-        net, partition = self._net, self._partition
-        groups = partition.count_groups(threads)
-        size = threads // groups
-        self._workspaces += [self._new_workspace() for _ in range(len(self._workspaces), groups)]
-        self._ops += [new_ops(net.dtype) for _ in range(len(self._ops), threads)]
-        parts = layer_parts(net, partition.splits, partition.capacity, size)
-        counters, workers = pool.new_counters(threads), []
-        for rank in range(threads):
-            group, place = divmod(rank, size)
-            thread = ThreadContext(
-                team=ThreadGroup(),
-                group=ThreadGroup(rank=place, size=size, counters=counters[group * size :]),
-                ops=self._ops[rank],
-                work=self._workspaces[group],
-                parts=parts[place],
+    def _plan_for(self, examples: Examples, batch_size: int) -> Plan:
+        if not self._plan or self._plan.key != (batch_size, examples.nonzeros):
+            self._plan = Plan(
+                self._net, self.parameters, batch_size, examples.nonzeros, self._options
             )
-            blocks, segments = partition.updates(rank, threads), partition.segments
-            sizes = [
-                net.layers[l].shape[-1] * (segments[b - 1, 1] - segments[a, 0])
-                for l, a, b in blocks
-            ]
-            scratch = aligned_matrix(1, max(sizes, default=0), net.dtype)
-            updates = np.array(blocks, np.int64).reshape(-1, 3)
-            workers.append(
-                WorkerState(
-                    thread=thread, group=group, groups=groups, updates=updates, scratch=scratch
-                )
-            )
-        self._workers[threads] = workers
-        return workers
-
-    def _new_workspace(self) -> Workspace:
-        net, capacity, is_sparse = self._net, self._partition.capacity, self._is_sparse
-        work = new_workspace(net, self.parameters, capacity, is_sparse, True)
-        work.loss, work.loss_ceiling = kernel_address(net.dtype, net.loss), self._loss_ceiling
-        *_, work.dropout, work.input_dropout, work.label_smoothing = self.regularization
-        for layer, split in zip(work.layers, self._partition.splits, strict=True):
-            if split:
-                layer.split = split
-                layer.second_half = aligned_matrix(capacity, layer.delta.shape[1], net.dtype)
-        return work
+        return self._plan
 
 
 class Objective:

@@ -25,8 +25,9 @@ from fastmlp.backend.kernels.state import Block, LayerPart
 
 _CHUNK_ROWS, _MAX_CHUNKS = 96, 16  # fewer rows would not repay a chunk's own gradient
 _SEGMENT_SIZE, _BLOCK_SIZE, _BLOCK_ROWS = 1024, 4096, 48  # a block is segments updated together
-# These are amounts of work, as in `Architecture.row_cost`.
-_WORK_PER_THREAD = 25_000  # in one update and for each round of a barrier; less is lost in waiting
+# These are amounts of work, as in `Architecture.row_cost`. Each thread needs some in an update for
+# every round of a barrier; less is lost in waiting.
+_WORK_FOR_THREADS = [25_000 * n * math.log2(n) for n in range(1, 65)]
 _WORTH_HALVING = 200_000
 _BARRIER_ROUND = 2500
 _FETCH = 10  # a vector of weights from another core's cache
@@ -48,31 +49,26 @@ class Partition:
     def __init__(self, net: Architecture, batch_size: int, nonzeros: int | None = None) -> None:
         self._net = net
         self.work = 3 * net.row_cost(nonzeros) * batch_size + 16 * net.row_cost()
-        self.useful_threads = 1
-        while (n := self.useful_threads + 1) <= 64 and n * math.log2(
-            n
-        ) * _WORK_PER_THREAD <= self.work:
-            self.useful_threads = n
+        self.useful_threads = bisect.bisect(_WORK_FOR_THREADS, self.work)
         # Chunks pass gradients between cores, and a single one passes activations: take the less.
-        activations = batch_size * (
-            (nonzeros or 0) + sum(padded(n, net.dtype) for n in net.sizes[1:])
-        )
+        units = (nonzeros or 0) + sum(padded(n, net.dtype) for n in net.sizes[1:])
+        activations = batch_size * units
         most = min(batch_size // _CHUNK_ROWS, 4 * activations // net.offsets[-1], _MAX_CHUNKS)
         self.chunks: int = 2 ** int(math.log2(max(most, 1)))
         chunk_rows = -(-batch_size // self.chunks)
         pieces = -(-chunk_rows // (1024 if self.chunks == 1 else 128))
         self.capacity = -(-chunk_rows // pieces)
         self.stores_gradients = self.chunks > 1 or pieces > 1
-        may_halve = self.chunks == 1 and self.work >= _WORTH_HALVING
-        self.splits = tuple(
-            1 + padded(layer.inputs // 2 - 7, net.dtype)
-            if may_halve
-            and layer.is_matmul
-            and layer.inputs >= max(48, self.capacity)
-            and not (l == 0 and nonzeros)
-            else 0
-            for l, layer in enumerate(net.layers)
-        )
+        splits = [0] * len(net.layers)
+        if self.chunks == 1 and self.work >= _WORTH_HALVING:
+            for l, layer in enumerate(net.layers):
+                if (
+                    layer.is_matmul
+                    and layer.inputs >= max(48, self.capacity)
+                    and (l or not nonzeros)
+                ):
+                    splits[l] = 1 + padded(layer.inputs // 2 - 7, net.dtype)
+        self.splits = tuple(splits)
         self._edges = list(map(_segment_edges, net.layers, self.splits))
         self.segments = np.array([pair for edges in self._edges for pair in pairwise(edges)])
 
@@ -93,6 +89,12 @@ class Partition:
             first += len(edges) - 1
         return blocks
 
+    def block_size(self, l: int, first: int, stop: int) -> int:
+        """The parameters in a block."""
+        return self._net.layers[l].shape[-1] * (
+            self.segments[stop - 1, 1] - self.segments[first, 0]
+        )
+
 
 def _segment_edges(layer: Layer, split: int) -> list[int]:
     """Segments are whole tiles high, and do not straddle the middle."""
@@ -112,7 +114,7 @@ def _nearest(edges: list[int], split: int, fraction: float) -> int:
 
 
 class _Grid(NamedTuple):
-    """A group's threads as one team or two, for the halves; each in so many columns, and the rest rows."""
+    """How a group's threads are laid out: over 1 or 2 halves, so many columns, and then rows."""
 
     halves: int = 1
     columns: int = 1
@@ -121,10 +123,8 @@ class _Grid(NamedTuple):
         """A thread's rows, and its whole cache lines of the units from `start` to `stop`."""
         row, column = divmod(rank % (size // self.halves), self.columns)
         height, lines = self.halves * self.columns, -((start - stop) // line)
-        left, right = (
-            min(start + lines * c // self.columns * line, stop) for c in (column, column + 1)
-        )
-        return Block(rows=slice(row * height, (row + 1) * height), units=slice(left, right))
+        edges = [min(start + lines * c // self.columns * line, stop) for c in (column, column + 1)]
+        return Block(rows=slice(row * height, (row + 1) * height), units=slice(*edges))
 
 
 def _choose_grid(layer: Layer, halves: int, size: int, rows: int, line: int) -> _Grid:
@@ -154,29 +154,23 @@ def layer_parts(
     owners = [p if p.halves == 2 else grid for p, grid in zip(products, usual, strict=True)]
     owners.append(by_rows)
 
-    def parts(rank: int) -> list[LayerPart]:
-        half, blocks = 2 * rank // size, []
-        for owner, split, units in zip(owners, [*splits, 0], net.sizes, strict=True):
-            start, stop = (
-                (0, split - 1, units)[half : half + 2] if owner.halves == 2 else (0, units)
-            )
-            blocks.append(owner.block(rank, size, start, stop, line))
-        return [
-            LayerPart(
-                inputs=blocks[l],
-                product=product.block(rank, size, 0, layer.outputs, line),
-                halves=slice(half, half + 1)
-                if product.halves == 2
-                else slice(0, 1 + bool(splits[l])),
-                outputs=blocks[l + 1],
-                gradient_rows=slice(
-                    *(math.prod(layer.shape[:-1]) * r // size for r in (rank, rank + 1))
-                ),
-                waits_for_inputs=product.columns > 1 or owners[l].columns > 1,
-                waits_for_product=product.halves == 2 or product != owners[l + 1],
-                waits_for_delta=not owners[l] == owners[l + 1] == by_rows,
-            )
-            for l, (layer, product) in enumerate(zip(net.layers, products, strict=True))
-        ]
+    def inputs_of(l: int, rank: int) -> Block:
+        start, stop = 0, net.sizes[l]
+        if owners[l].halves == 2:
+            start, stop = (start, splits[l] - 1) if rank < size // 2 else (splits[l] - 1, stop)
+        return owners[l].block(rank, size, start, stop, line)
 
-    return list(map(parts, range(size)))
+    def part(l: int, rank: int) -> LayerPart:
+        product, half, height = products[l], 2 * rank // size, math.prod(net.layers[l].shape[:-1])
+        return LayerPart(
+            inputs=inputs_of(l, rank),
+            product=product.block(rank, size, 0, net.sizes[l + 1], line),
+            halves=slice(half, half + 1) if product.halves == 2 else slice(0, 1 + bool(splits[l])),
+            outputs=inputs_of(l + 1, rank),
+            gradient_rows=slice(height * rank // size, height * (rank + 1) // size),
+            waits_for_inputs=product.columns > 1 or owners[l].columns > 1,
+            waits_for_product=product.halves == 2 or product != owners[l + 1],
+            waits_for_delta=not owners[l] == owners[l + 1] == by_rows,
+        )
+
+    return [[part(l, rank) for l in range(len(net.layers))] for rank in range(size)]

@@ -9,7 +9,7 @@ import threading
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -22,13 +22,15 @@ from fastmlp.backend.jit.cache import KernelCache
 from fastmlp.backend.jit.primitives import external, symbol
 from fastmlp.backend.jit.structs import numba_type
 
-F = TypeVar("F", bound=Callable[..., Any])
+Function: TypeAlias = Callable[..., Any]
+Precision: TypeAlias = np.dtype[np.floating]
+F = TypeVar("F", bound=Function)
 
 # Kernels allocate nothing, so reference counting is off: threads would fight over the counters.
 # There is no fastmath either, since NaN must propagate and sums must keep their order.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _BACKEND = Path(__file__).parents[1]
-_linked: list[Callable[..., object]] = []
+_linked: list[Function] = []
 _in_use: list[object] = []  # keeps machine code alive while kernels hold its address
 
 
@@ -64,18 +66,18 @@ class Entry:
     makes it, with arrays that it has validated.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Function) -> None:
         self._function, self._linked = function, list(_linked)
-        self._compiled: dict[np.dtype[Any], Callable[..., Any]] = {}
+        self._compiled: dict[Precision, Function] = {}
 
-    def __getitem__(self, dtype: np.dtype[Any]) -> Callable[..., Any]:
+    def __getitem__(self, dtype: Precision) -> Function:
         if dtype not in self._compiled:
             self._compiled[dtype] = _compile(self._function, dtype, self._linked).entry_point
         return self._compiled[dtype]
 
 
 @functools.cache
-def kernel_address(dtype: np.dtype[Any], function: Callable[..., object]) -> int:
+def kernel_address(dtype: Precision, function: Function) -> int:
     """Compile or load a function, and give its address for `call_address`.
 
     Layers, activations and losses reach the backend this way, so only those in use are compiled.
@@ -86,23 +88,22 @@ def kernel_address(dtype: np.dtype[Any], function: Callable[..., object]) -> int
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
 
-def _signature(function: Callable[..., Any], precision: Any) -> Any:
+def _signature(function: Function, precision: Any) -> Any:
     *arguments, result = (numba_type(a, precision) for a in function.__annotations__.values())
     return result(*arguments)
 
 
-def _compile(function: Any, dtype: np.dtype[Any], callees: Any, **options: Any) -> Any:
+def _compile(function: Function, dtype: Precision, callees: list[Function], **options: Any) -> Any:
     precision = numba.from_dtype(dtype)
     for callee in callees:
         binding.add_symbol(symbol(callee, precision), kernel_address(dtype, callee))
     # Numba names cache files after the function, and notices edits only in that function's file.
     # A name that holds every kernel's hash cannot be stale, and gives each file a single writer.
-    parts = [function, *(cell.cell_contents for cell in function.__closure__ or ())]
+    closure = function.__closure__
+    parts = [function, *(cell.cell_contents for cell in closure or ())]
     folders = (_BACKEND, *(Path(part.__code__.co_filename).parent for part in parts))
     digest = hashlib.sha256(repr(list(map(_fingerprint, folders))).encode()).hexdigest()[:16]
-    named = types.FunctionType(
-        function.__code__, function.__globals__, closure=function.__closure__
-    )
+    named = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
     named.__qualname__ = "_".join([*(part.__name__ for part in parts), dtype.name, digest])
     dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(named)
     with contextlib.suppress(RuntimeError, OSError):  # nowhere to write: compile in every process

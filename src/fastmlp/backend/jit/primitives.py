@@ -2,20 +2,23 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from fastmlp.backend.jit.structs import WORD
-from fastmlp.backend.jit.views import advance, open_view
+from fastmlp.backend.jit.views import Builder, Context, Signature, Value, Values, advance, open_view
+
+Intrinsic: TypeAlias = Callable[..., Any]  # only compiled code can call it
 
 
 class Emitter:
     """What a primitive needs in order to write LLVM instructions."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+    def __init__(self, context: Context, builder: Builder, signature: Signature) -> None:
         self.context, self.builder = context, builder
         self.types, self.result = signature.args, signature.return_type
 
@@ -30,14 +33,16 @@ class Emitter:
         return self.builder.gep(start, [column])
 
 
-def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def primitive(result: Any) -> Callable[[Callable[..., object]], Intrinsic]:
     """Turn `emit(emitter, *values)` into a function for kernels.
 
     `result` is the Numba type returned, or a function from the argument types to it.
     """
 
-    def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def decorate(emit: Callable[..., object]) -> Intrinsic:
+        def generate(
+            context: Context, builder: Builder, signature: Signature, values: Values
+        ) -> Value:
             return emit(Emitter(context, builder, signature), *values)
 
         def define(typing_context: Any, *arguments: Any) -> Any:
@@ -54,7 +59,7 @@ def primitive(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     return decorate
 
 
-def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+def switch(functions: Sequence[Callable[..., object]]) -> Intrinsic:
     """A function `(code, arguments)` for kernels that calls `functions[code](*arguments)`.
 
     This lets plain data choose from a table of update rules.
@@ -64,7 +69,9 @@ def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
         callees = [typing_context.resolve_value_type(function) for function in functions]
         calls = [callee.get_call_type(typing_context, tuple(arguments), {}) for callee in callees]
 
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def generate(
+            context: Context, builder: Builder, signature: Signature, values: Values
+        ) -> Value:
             result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
             cases = [builder.append_basic_block() for _ in callees]
             done = builder.append_basic_block()
@@ -83,49 +90,50 @@ def switch(functions: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
     return intrinsic(define)
 
 
+def _call_kernel(
+    e: Emitter, kinds: Any, values: Values, callee_of: Callable[[Value], Any]
+) -> Value:
+    """Call separately compiled code. `callee_of` gives the function, from its LLVM type."""
+    convention = e.context.call_conv
+    callee = callee_of(convention.get_function_type(e.result, kinds))
+    return convention.call_function(e.builder, callee, e.result, kinds, values)[1]
+
+
 @primitive(types.void)
-def call_address(e: Emitter, address: Any, arguments: Any) -> None:
+def call_address(e: Emitter, address: Value, arguments: Value) -> None:
     """Call the kernel at an address from `kernel_address`, with a tuple of exactly its arguments."""
-    convention, kinds = e.context.call_conv, tuple(e.types[1])
-    callee = e.builder.inttoptr(
-        address, convention.get_function_type(types.void, kinds).as_pointer()
-    )
     values = cgutils.unpack_tuple(e.builder, arguments)
-    convention.call_function(e.builder, callee, types.void, kinds, values)
+    _call_kernel(e, e.types[1], values, lambda kind: e.builder.inttoptr(address, kind.as_pointer()))
 
 
-def symbol(function: Callable[..., Any], precision: Any) -> str:
+def symbol(function: Callable[..., object], precision: object) -> str:
     """The name under which `external` looks for a function's machine code."""
     return f"fastmlp_{function.__name__}_{precision}"
 
 
-def external(
-    function: Callable[..., Any], signature_at: Callable[[Any], Any]
-) -> Callable[..., Any]:
+def external(function: Callable[..., object], signature_at: Callable[[Any], Any]) -> Intrinsic:
     """A function for kernels that calls separately compiled code, at its first argument's precision."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        convention, result, arguments = context.call_conv, signature.return_type, signature.args
-        kind, name = (
-            convention.get_function_type(result, arguments),
-            symbol(function, arguments[0].precision),
+    def generate(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        e, name = (
+            Emitter(context, builder, signature),
+            symbol(function, signature.args[0].precision),
         )
-        callee = cgutils.get_or_insert_function(builder.module, kind, name)
-        return convention.call_function(builder, callee, result, arguments, values)[1]
+        declare = partial(cgutils.get_or_insert_function, builder.module, name=name)
+        return _call_kernel(e, e.types, values, declare)
 
     def define(typing_context: Any, *arguments: Any) -> Any:
         return signature_at(arguments[0].precision), generate
 
-    vars(define)["__signature__"] = inspect.Signature(
-        [
-            inspect.Parameter("_", inspect.Parameter.POSITIONAL_OR_KEYWORD),
-            *inspect.signature(function).parameters.values(),
-        ]
-    )
+    first = inspect.Parameter("_", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    own = inspect.signature(function).parameters.values()
+    vars(define)["__signature__"] = inspect.Signature([first, *own])
     return intrinsic(define)
 
 
-def call(builder: Any, name: str, returns: Any, *arguments: Any, flags: Sequence[str] = ()) -> Any:
+def call(
+    builder: Builder, name: str, returns: ir.Type, *arguments: Value, flags: Sequence[str] = ()
+) -> Value:
     """Call an LLVM intrinsic or a function of the C library."""
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, kind, name)

@@ -30,7 +30,16 @@ from numba.extending import (
 from numpy.typing import NDArray
 
 from fastmlp.arrays import Array
-from fastmlp.backend.jit.views import View, make_view, open_view
+from fastmlp.backend.jit.views import (
+    Builder,
+    Context,
+    Signature,
+    Value,
+    Values,
+    View,
+    make_view,
+    open_view,
+)
 
 WORD = ir.IntType(64)
 _SPARE = 64  # bytes
@@ -143,16 +152,16 @@ def _unbox(kind: _StructType, value: Any, c: Any) -> NativeValue:
 class _Fields(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, kind: _StructType, name: str) -> Any:  # type: ignore[override]
+    def generic_resolve(self, kind: _StructType, name: str) -> Value:  # type: ignore[override]
         return numba_type(kind.struct.layout[name][1], kind.precision)
 
 
-def _word(builder: Any, pointer: Any, at: int, llvm_type: Any = WORD) -> Any:
+def _word(builder: Builder, pointer: Value, at: int, llvm_type: ir.Type = WORD) -> Value:
     return builder.bitcast(builder.gep(pointer, [WORD(at)]), llvm_type.as_pointer())
 
 
 @lower_getattr_generic(_StructType)
-def _get(context: Any, builder: Any, kind: _StructType, pointer: Any, name: str) -> Any:
+def _get(context: Context, builder: Builder, kind: _StructType, pointer: Value, name: str) -> Value:
     at, annotation = kind.struct.layout[name]
     field = numba_type(annotation, kind.precision)
     if annotation is slice:
@@ -168,7 +177,9 @@ def _get(context: Any, builder: Any, kind: _StructType, pointer: Any, name: str)
 
 
 @lower_setattr_generic(_StructType)
-def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+def _set(
+    context: Context, builder: Builder, signature: Signature, arguments: Values, name: str
+) -> None:
     (kind, given), (pointer, value) = signature.args, arguments
     at, annotation = kind.struct.layout[name]
     field = numba_type(annotation, kind.precision)
@@ -181,22 +192,22 @@ def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) 
 
 
 @type_callable(len)
-def _type_length(context: Any) -> Any:
+def _type_length(context: Context) -> Any:
     return lambda items: types.int64 if isinstance(items, _ListType) else None
 
 
 @lower_builtin(len, _ListType)
-def _length(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _length(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
     return builder.load(arguments[0])
 
 
 @type_callable(operator.getitem)
-def _type_item(context: Any) -> Any:
+def _type_item(context: Context) -> Any:
     return lambda items, index: items.item if isinstance(items, _ListType) else None
 
 
 @lower_builtin(operator.getitem, _ListType, types.Integer)
-def _item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _item(context: Context, builder: Builder, signature: Signature, arguments: Values) -> Value:
     table, index = arguments
     address = builder.load(builder.gep(table, [builder.add(index, WORD(1))]))
     return builder.inttoptr(address, WORD.as_pointer())

@@ -7,7 +7,6 @@ in, so the way that a product is cut up cannot change it.
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -17,7 +16,7 @@ from fastmlp.backend.jit.cpu import L2, prefetch_line
 from fastmlp.backend.jit.primitives import Emitter, call, primitive
 from fastmlp.backend.jit.structs import WORD
 from fastmlp.backend.jit.vector import INT, VectorType, splat, store_some, suffix
-from fastmlp.backend.jit.views import View, advance, make_view
+from fastmlp.backend.jit.views import Builder, Value, View, advance, make_view
 
 MAX_WIDTH = 4 if host.REGISTERS == 32 else 3
 MAX_HEIGHT = 8  # each row of the left operand takes an address register
@@ -30,7 +29,7 @@ SKIPPING, SKIPPING_HEIGHT = 0, HEIGHTS[MAX_WIDTH]
 _TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 5 + [WORD] * 8)
 
 
-def _dequeue(b: Any, queue: Any) -> tuple[Any, Any]:
+def _dequeue(b: Builder, queue: Value) -> tuple[Value, Value]:
     """Pop an address and a span from the prefetch queue. An empty one gives its own address."""
     words = b.bitcast(queue, WORD.as_pointer())
     count = b.load(words)
@@ -41,13 +40,13 @@ def _dequeue(b: Any, queue: Any) -> tuple[Any, Any]:
 
 
 @contextlib.contextmanager
-def _counting(b: Any, count: Any) -> Iterator[Any]:
+def _counting(b: Builder, count: Value) -> Iterator[Value]:
     with cgutils.for_range(b, count) as loop:
         yield loop.index
 
 
 @contextlib.contextmanager
-def _set_bits(b: Any, words: Any, count: Any) -> Iterator[Any]:
+def _set_bits(b: Builder, words: Value, count: Value) -> Iterator[Value]:
     """A loop over the places of the bits that are set, among the first `count` in some words."""
     bits = cgutils.alloca_once(b, WORD)
     with cgutils.for_range_slice(b, WORD(0), count, WORD(64)) as (first, word):
@@ -64,7 +63,7 @@ def _set_bits(b: Any, words: Any, count: Any) -> Iterator[Any]:
         b.position_at_end(done)
 
 
-def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
+def _define_tile(module: ir.Module, kind: VectorType, height: int, width: int) -> ir.Function:
     function = ir.Function(module, _TILE, f"tile_{kind.dtype}_{height}x{width}")
     function.linkage = "internal"
     A, B, C, queue, nonzero_bits = function.args[:5]
@@ -74,7 +73,7 @@ def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
     fused = f"llvm.fmuladd.{suffix(vector)}"
     sums = {(i, j): b.alloca(vector) for i in range(height) for j in range(width)}
 
-    def at(row: Any, j: int) -> Any:
+    def at(row: Value, j: int) -> Value:
         return b.bitcast(advance(b, row, WORD(j * host.VECTOR_BYTES)), vector.as_pointer())
 
     per_step = b.zext(b.udiv(INT(2**16), b.trunc(depth, INT)), WORD)
@@ -93,10 +92,8 @@ def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
                 prefetch_line(b, advance(b, wanted, b.mul(k, stride)), L2)
             right = [b.load(at(advance(b, B, b.mul(k, b_step)), j), align=1) for j in range(width)]
             for i in range(height):
-                number = b.bitcast(
-                    advance(b, left[i], b.mul(k, a_step)), vector.element.as_pointer()
-                )
-                a = splat(b, b.load(number), kind.lanes)
+                number = advance(b, left[i], b.mul(k, a_step))
+                a = splat(b, b.load(b.bitcast(number, vector.element.as_pointer())), kind.lanes)
                 for j in range(width):
                     b.store(call(b, fused, vector, a, right[j], b.load(sums[i, j])), sums[i, j])
         for (i, j), slot in sums.items():
@@ -107,7 +104,7 @@ def _define_tile(module: Any, kind: VectorType, height: int, width: int) -> Any:
 
 
 @primitive(types.void)
-def define_tiles(e: Emitter, table: Any, like: Any) -> None:
+def define_tiles(e: Emitter, table: Value, like: Value) -> None:
     """Generate every tile at the precision of `like`, and put its address in `table[width, height]`.
 
     Calling tiles by address keeps them out of the kernels above, which Numba would otherwise
@@ -116,14 +113,20 @@ def define_tiles(e: Emitter, table: Any, like: Any) -> None:
     for width in range(1, MAX_WIDTH + 1):
         for height in range(HEIGHTS[width] + 1):
             tile = _define_tile(e.builder.module, VectorType(e.types[1].dtype), height, width)
-            e.builder.store(
-                e.builder.ptrtoint(tile, WORD), e.element(0, table, WORD(width), WORD(height))
-            )
+            entry = e.element(0, table, WORD(width), WORD(height))
+            e.builder.store(e.builder.ptrtoint(tile, WORD), entry)
 
 
 @primitive(types.void)
 def run_tiles(
-    e: Emitter, tile: Any, A: Any, B: Any, C: Any, accumulate: Any, queue: Any, bits: Any
+    e: Emitter,
+    tile: Value,
+    A: Value,
+    B: Value,
+    C: Value,
+    accumulate: Value,
+    queue: Value,
+    bits: Value,
 ) -> None:
     """`C = A @ B` or `C += A @ B`, where C is one tile wide and a whole number of tiles high.
 
@@ -133,16 +136,14 @@ def run_tiles(
     (a, (_, depth), a_strides), (right, _, b_strides), (c, shape, c_strides) = (
         e.matrix(position, value) for position, value in enumerate((A, B, C), 1)
     )
-    pointers = [
-        b.bitcast(pointer, cgutils.voidptr_t)
-        for pointer in (a, right, c, e.matrix(5, queue)[0], e.matrix(6, bits)[0])
-    ]
+    arrays = a, right, c, e.matrix(5, queue)[0], e.matrix(6, bits)[0]
+    pointers = [b.bitcast(array, cgutils.voidptr_t) for array in arrays]
     sizes = [*shape, depth, *a_strides, b_strides[0], c_strides[0], b.zext(accumulate, WORD)]
     b.call(b.inttoptr(tile, _TILE.as_pointer()), pointers + sizes)
 
 
 @primitive(types.void)
-def transpose_square(e: Emitter, source: Any, row: Any, column: Any, target: Any) -> None:
+def transpose_square(e: Emitter, source: Value, row: Value, column: Value, target: Value) -> None:
     """Copy the vector-sized square at `source[row, column]` to `target[column, row]`, transposed.
 
     At the edges it repeats the last row and reads past the last column; `target` needs the space.
@@ -161,13 +162,12 @@ def transpose_square(e: Emitter, source: Any, row: Any, column: Any, target: Any
             for i in range(n)
         ]
     for i, vector in enumerate(vectors):
-        b.store(
-            vector, b.bitcast(e.element(3, target, b.add(column, WORD(i)), row), pointer), align=1
-        )
+        place = e.element(3, target, b.add(column, WORD(i)), row)
+        b.store(vector, b.bitcast(place, pointer), align=1)
 
 
 @primitive(lambda flat, *_: View(flat.dtype, 2))
-def as_matrix(e: Emitter, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
+def as_matrix(e: Emitter, flat: Value, start: Value, rows: Value, columns: Value) -> Value:
     """`flat[start : start + rows * columns].reshape(rows, columns)`, for a contiguous `flat`."""
     size = WORD(e.result.dtype.bitwidth // 8)
     data = e.builder.gep(e.matrix(0, flat)[0], [start])

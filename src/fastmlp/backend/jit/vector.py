@@ -4,8 +4,9 @@ Vectors support + - * / with each other and with numbers, negation, `abs`, < and
 loaded from and stored to matrices with contiguous rows, and never touch memory past a row's end.
 """
 
+import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -16,7 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from fastmlp.backend.jit import host
 from fastmlp.backend.jit.primitives import Emitter, call, primitive
 from fastmlp.backend.jit.structs import WORD
-from fastmlp.backend.jit.views import View, index_view
+from fastmlp.backend.jit.views import Builder, Context, Signature, Value, Values, View, index_view
 
 Vector: TypeAlias = Any
 Elementwise: TypeAlias = Callable[..., Any]  # a function of vectors
@@ -27,9 +28,8 @@ class VectorType(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         self.lanes = 8 * host.VECTOR_BYTES // dtype.bitwidth
-        self.llvm = ir.VectorType(
-            ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType(), self.lanes
-        )
+        element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
+        self.llvm = ir.VectorType(element, self.lanes)
         super().__init__(f"vector_{dtype}")
 
 
@@ -63,68 +63,59 @@ class _Register(models.PrimitiveModel):
         super().__init__(manager, kind, kind.llvm)
 
 
-def suffix(vector: Any) -> str:
+def suffix(vector: ir.Type) -> str:
     """How LLVM spells a vector type in the names of its intrinsics."""
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
-def splat(builder: Any, value: Any, lanes: int) -> Any:
+def splat(builder: Builder, value: Value, lanes: int) -> Value:
     """`value` in every lane."""
     single = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT(0))
     return builder.shuffle_vector(single, single, ir.VectorType(INT, lanes)(None))
 
 
-def _lanes_below(builder: Any, count: Any, lanes: int) -> Any:
+def _lanes_below(builder: Builder, count: Value, lanes: int) -> Value:
     numbers = ir.VectorType(INT, lanes)(list(range(lanes)))
     return builder.icmp_signed("<", numbers, splat(builder, builder.trunc(count, INT), lanes))
 
 
-def _whole_or_masked(builder: Any, count: Any, lanes: int, whole: Any, masked: Any) -> None:
-    # Masks are free with AVX-512. Elsewhere they are slow, and only a row's last vector needs one.
-    if host.HAS_MASKS:
-        masked(_lanes_below(builder, count, lanes))
-        return
-    with builder.if_else(builder.icmp_signed(">=", count, WORD(lanes)), likely=True) as (yes, no):
-        with yes:
-            whole()
-        with no:
-            masked(_lanes_below(builder, count, lanes))
-
-
-def load_some(builder: Any, pointer: Any, vector: Any, count: Any) -> Any:
+def load_some(b: Builder, pointer: Value, vector: ir.Type, count: Value) -> Value:
     """Load at most `count` lanes; the others are zero."""
-    pointer = builder.bitcast(pointer, vector.as_pointer())
-    name, loaded = f"llvm.masked.load.{suffix(vector)}.p0", cgutils.alloca_once(builder, vector)
-    _whole_or_masked(
-        builder,
-        count,
-        vector.count,
-        lambda: builder.store(builder.load(pointer, align=1), loaded),
-        lambda mask: builder.store(
-            call(builder, name, vector, pointer, INT(1), mask, vector(None)), loaded
-        ),
-    )
-    return builder.load(loaded)
+    pointer, loaded = b.bitcast(pointer, vector.as_pointer()), cgutils.alloca_once(b, vector)
+    with _masked(b, count, vector, lambda: b.store(b.load(pointer, align=1), loaded)) as mask:
+        name = f"llvm.masked.load.{suffix(vector)}.p0"
+        b.store(call(b, name, vector, pointer, INT(1), mask, vector(None)), loaded)
+    return b.load(loaded)
 
 
-def store_some(builder: Any, pointer: Any, value: Any, count: Any) -> None:
+def store_some(b: Builder, pointer: Value, value: Value, count: Value) -> None:
     """Store at most `count` lanes."""
-    pointer = builder.bitcast(pointer, value.type.as_pointer())
-    name = f"llvm.masked.store.{suffix(value.type)}.p0"
-    _whole_or_masked(
-        builder,
-        count,
-        value.type.count,
-        lambda: builder.store(value, pointer, align=1),
-        lambda mask: call(builder, name, ir.VoidType(), value, pointer, INT(1), mask),
-    )
+    pointer = b.bitcast(pointer, value.type.as_pointer())
+    with _masked(b, count, value.type, lambda: b.store(value, pointer, align=1)) as mask:
+        name = f"llvm.masked.store.{suffix(value.type)}.p0"
+        call(b, name, ir.VoidType(), value, pointer, INT(1), mask)
+
+
+@contextlib.contextmanager
+def _masked(
+    b: Builder, count: Value, vector: ir.Type, unmasked: Callable[[], object]
+) -> Iterator[Value]:
+    """Masks are free with AVX-512. Elsewhere they are slow, and only a row's last vector needs one."""
+    if host.HAS_MASKS:
+        yield _lanes_below(b, count, vector.count)
+        return
+    with b.if_else(b.icmp_signed(">=", count, WORD(vector.count)), likely=True) as (whole, partial):
+        with whole:
+            unmasked()
+        with partial:
+            yield _lanes_below(b, count, vector.count)
 
 
 def _vector_among(*kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
 
 
-def _as_vectors(emitter: Emitter, values: Any, kinds: Any) -> list[Any]:
+def _as_vectors(emitter: Emitter, values: Values, kinds: Any) -> Values:
     vector, builder = _vector_among(*kinds), emitter.builder
     return [
         value
@@ -139,19 +130,15 @@ def _binary(functions: Any, emit: Any, compares: bool = False) -> None:
         vector = _vector_among(left, right)
         return _MaskType(vector.lanes) if vector and compares else vector
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(
-            builder, *_as_vectors(Emitter(context, builder, signature), values, signature.args)
-        )
+    def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
+        e = Emitter(context, builder, signature)
+        return emit(builder, *_as_vectors(e, values, e.types))
 
     for function in functions:
         type_callable(function)(lambda context: result)
-        for pair in (
-            (VectorType, VectorType),
-            (VectorType, types.Number),
-            (types.Number, VectorType),
-        ):
-            lower_builtin(function, *pair)(lower)
+        for other in VectorType, types.Number:
+            lower_builtin(function, VectorType, other)(lower)
+        lower_builtin(function, types.Number, VectorType)(lower)
 
 
 def _unary(function: Any, emit: Any) -> None:
@@ -175,34 +162,33 @@ def _vector_of(like: Any, *_: Any) -> VectorType:
 
 
 @primitive(types.int64)
-def lanes(e: Emitter, like: Any) -> Any:
+def lanes(e: Emitter, like: Value) -> Value:
     """How many numbers of a matrix's or vector's precision fit in a vector."""
     return WORD(_vector_of(e.types[0]).lanes)
 
 
 @primitive(types.boolean)
-def is_double(e: Emitter, like: Any) -> Any:
+def is_double(e: Emitter, like: Value) -> Value:
     """Whether a matrix or vector holds float64."""
     return cgutils.bool_t(e.types[0].dtype == types.float64)
 
 
 @primitive(_vector_of)
-def filled(e: Emitter, like: Any, value: Any) -> Any:
+def filled(e: Emitter, like: Value, value: Value) -> Value:
     """A vector of `value`, with the precision of a matrix or vector."""
-    return splat(
-        e.builder, e.context.cast(e.builder, value, e.types[1], e.result.dtype), e.result.lanes
-    )
+    number = e.context.cast(e.builder, value, e.types[1], e.result.dtype)
+    return splat(e.builder, number, e.result.lanes)
 
 
 @primitive(_vector_of)
-def load(e: Emitter, matrix: Any, row: Any, column: Any) -> Any:
+def load(e: Emitter, matrix: Value, row: Value, column: Value) -> Value:
     """The vector that starts at `matrix[row, column]`, with zeros past the row's end."""
     left = e.builder.sub(e.matrix(0, matrix)[1][1], column)
     return load_some(e.builder, e.element(0, matrix, row, column), e.result.llvm, left)
 
 
 @primitive(_vector_of)
-def load_bytes(e: Emitter, like: Any, matrix: Any, row: Any, column: Any) -> Any:
+def load_bytes(e: Emitter, like: Value, matrix: Value, row: Value, column: Value) -> Value:
     """As `load`, from a matrix of bytes, at the precision of `like`."""
     left = e.builder.sub(e.matrix(1, matrix)[1][1], column)
     narrow = ir.VectorType(ir.IntType(8), e.result.lanes)
@@ -211,14 +197,14 @@ def load_bytes(e: Emitter, like: Any, matrix: Any, row: Any, column: Any) -> Any
 
 
 @primitive(types.void)
-def store(e: Emitter, matrix: Any, row: Any, column: Any, value: Any) -> None:
+def store(e: Emitter, matrix: Value, row: Value, column: Value, value: Value) -> None:
     """Write a vector from `matrix[row, column]` on, up to the row's end."""
     left = e.builder.sub(e.matrix(0, matrix)[1][1], column)
     store_some(e.builder, e.element(0, matrix, row, column), value, left)
 
 
 @primitive(_ColumnsType("vector_columns", _COLUMN))
-def columns(e: Emitter, matrix: Any) -> Any:
+def columns(e: Emitter, matrix: Value) -> Value:
     """A matrix's columns, a vector at a time: in `for j in columns(A)`, `A[i, j]` is a vector.
 
     So is `B[i, j]`, of any matrix that is at least as wide.
@@ -230,7 +216,9 @@ def columns(e: Emitter, matrix: Any) -> Any:
 
 @lower_builtin("iternext", _ColumnsType)
 @iternext_impl(RefType.UNTRACKED)
-def _next_column(context: Any, b: Any, signature: Any, values: Any, result: Any) -> None:
+def _next_column(
+    context: Context, b: Builder, signature: Signature, values: Values, result: Any
+) -> None:
     column, width, step = (b.load(b.gep(values[0], [WORD(i)])) for i in range(3))
     result.set_valid(b.icmp_signed("<", column, width))
     result.yield_(cgutils.pack_array(b, [column, b.sub(width, column)]))
@@ -247,7 +235,7 @@ type_callable(operator.setitem)(lambda _: lambda A, at, x: types.void if _is_vec
 
 @lower_builtin(operator.getitem, View, types.Tuple)
 @lower_builtin(operator.setitem, View, types.Tuple, VectorType)
-def _load_or_store(context: Any, b: Any, signature: Any, values: Any) -> Any:
+def _load_or_store(context: Context, b: Builder, signature: Signature, values: Values) -> Value:
     if not _is_vector(signature.args[1]):
         return index_view(context, b, signature, values)
     e, (row, at) = Emitter(context, b, signature), cgutils.unpack_tuple(b, values[1])
@@ -259,30 +247,30 @@ def _load_or_store(context: Any, b: Any, signature: Any, values: Any) -> Any:
 
 
 @primitive(lambda like, count: _MaskType(_vector_of(like).lanes))
-def first_lanes(e: Emitter, like: Any, count: Any) -> Any:
+def first_lanes(e: Emitter, like: Value, count: Value) -> Value:
     """A condition for `where` that holds in the first `count` lanes."""
     return _lanes_below(e.builder, count, e.result.llvm.count)
 
 
 @primitive(_vector_among)
-def where(e: Emitter, condition: Any, yes: Any, no: Any) -> Any:
+def where(e: Emitter, condition: Value, yes: Value, no: Value) -> Value:
     """As `numpy.where`."""
     return e.builder.select(condition, *_as_vectors(e, (yes, no), e.types[1:]))
 
 
 @primitive(_vector_of)
-def sqrt(e: Emitter, x: Any) -> Any:
+def sqrt(e: Emitter, x: Value) -> Value:
     """The square root of each lane."""
     return call(e.builder, f"llvm.sqrt.{suffix(x.type)}", x.type, x)
 
 
 @primitive(_vector_of)
-def multiply_add(e: Emitter, x: Any, y: Any, z: Any) -> Any:
+def multiply_add(e: Emitter, x: Value, y: Value, z: Value) -> Value:
     """x * y + z, rounded exactly as a tile rounds it."""
     return call(e.builder, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, z)
 
 
-def _fold(builder: Any, x: Any, combine: Any) -> Any:
+def _fold(builder: Builder, x: Value, combine: Any) -> Value:
     while (half := x.type.count // 2) >= 1:
         parts = (ir.VectorType(INT, half)(list(range(at, at + half))) for at in (0, half))
         x = combine(*(builder.shuffle_vector(x, x, part) for part in parts))
@@ -290,13 +278,13 @@ def _fold(builder: Any, x: Any, combine: Any) -> Any:
 
 
 @primitive(lambda x: x.dtype)
-def total(e: Emitter, x: Any) -> Any:
+def total(e: Emitter, x: Value) -> Value:
     """The sum of the lanes, added in a fixed order."""
     return _fold(e.builder, x, e.builder.fadd)
 
 
 @primitive(lambda x: x.dtype)
-def largest(e: Emitter, x: Any) -> Any:
+def largest(e: Emitter, x: Value) -> Value:
     """The largest lane."""
     b = e.builder
     return _fold(b, x, lambda p, q: b.select(b.fcmp_ordered(">", p, q), p, q))
@@ -307,24 +295,24 @@ def _layout(kind: VectorType) -> tuple[int, int]:
     return (52, 1023) if kind.dtype == types.float64 else (23, 127)
 
 
-def _integers(kind: VectorType, value: int) -> Any:
-    return ir.VectorType(ir.IntType(kind.dtype.bitwidth), kind.lanes)([value] * kind.lanes)
+def _integers(kind: VectorType, value: int) -> Value:
+    return ir.VectorType(ir.IntType(kind.dtype.bitwidth), kind.lanes)(value)
 
 
 @primitive(lambda x: types.UniTuple(x, 2))
-def nearest_power_of_two(e: Emitter, x: Any) -> Any:
+def nearest_power_of_two(e: Emitter, x: Value) -> Value:
     """`(k, 2**k)` with k the integer nearest x. The extreme exponents give 0 and infinity."""
     b, kind = e.builder, e.types[0]
     fraction, bias = _layout(kind)
     # Adding 1.5 * 2**fraction rounds x and leaves k + bias in the low bits, on every CPU.
-    magic = kind.llvm([1.5 * 2**fraction + bias] * kind.lanes)
+    magic = kind.llvm(1.5 * 2**fraction + bias)
     shifted = b.fadd(x, magic)
     power = b.shl(b.bitcast(shifted, _integers(kind, 0).type), _integers(kind, fraction))
     return e.context.make_tuple(b, e.result, [b.fsub(shifted, magic), b.bitcast(power, kind.llvm)])
 
 
 @primitive(lambda x: types.UniTuple(x, 2))
-def split_exponent(e: Emitter, x: Any) -> Any:
+def split_exponent(e: Emitter, x: Value) -> Value:
     """`(k, f)` with x = 2**k * f and f from 1 to 2, for positive x."""
     b, kind = e.builder, e.types[0]
     fraction, bias = _layout(kind)
@@ -335,19 +323,19 @@ def split_exponent(e: Emitter, x: Any) -> Any:
 
 
 @primitive(_vector_of)
-def uniform_lanes(e: Emitter, like: Any, counter: Any) -> Any:
+def uniform_lanes(e: Emitter, like: Value, counter: Value) -> Value:
     """Numbers from 0 to 1: hashes of counter, counter + 1 and so on, by MurmurHash3's finaliser."""
     b, n = e.builder, e.result.lanes
     integers = ir.VectorType(INT, n)
     x = b.add(splat(b, b.trunc(counter, INT), n), integers(list(range(n))))
     for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):
-        x = b.mul(b.xor(x, b.lshr(x, integers([shift] * n))), integers([factor] * n))
-    top = b.sitofp(b.lshr(x, integers([8] * n)), e.result.llvm)
-    return b.fmul(top, e.result.llvm([2.0**-24] * n))
+        x = b.mul(b.xor(x, b.lshr(x, integers(shift))), integers(factor))
+    top = b.sitofp(b.lshr(x, integers(8)), e.result.llvm)
+    return b.fmul(top, e.result.llvm(2.0**-24))
 
 
 @primitive(types.int64)
-def nonzero_lanes(e: Emitter, x: Any) -> Any:
+def nonzero_lanes(e: Emitter, x: Value) -> Value:
     """A number whose bit i says that lane i is not zero."""
     bits = e.builder.fcmp_unordered("!=", x, x.type(None))
     return e.builder.zext(e.builder.bitcast(bits, ir.IntType(x.type.count)), WORD)

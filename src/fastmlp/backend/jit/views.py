@@ -5,10 +5,19 @@ compilation. Here a slice only clamps to the array's end.
 """
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model
+
+# What code generators pass around. Numba's own classes for the last two are barely annotated.
+Builder: TypeAlias = ir.IRBuilder
+Value: TypeAlias = ir.Value
+Values: TypeAlias = Sequence[Value]
+Context: TypeAlias = Any
+Signature: TypeAlias = Any
 
 
 class View(types.Array):
@@ -22,13 +31,15 @@ class View(types.Array):
 register_model(View)(models.ArrayModel)
 
 
-def advance(builder: Any, pointer: Any, offset: Any) -> Any:
+def advance(builder: Builder, pointer: Value, offset: Value) -> Value:
     """`pointer` moved by a number of bytes."""
     moved = builder.gep(builder.bitcast(pointer, cgutils.voidptr_t), [offset])
     return builder.bitcast(moved, pointer.type)
 
 
-def make_view(context: Any, builder: Any, kind: View, data: Any, shape: Any, strides: Any) -> Any:
+def make_view(
+    context: Context, builder: Builder, kind: View, data: Value, shape: Values, strides: Values
+) -> Value:
     """An array that borrows the memory at `data`."""
     members = context.data_model_manager[kind]
     view = context.get_value_type(kind)(None)
@@ -45,8 +56,8 @@ def make_view(context: Any, builder: Any, kind: View, data: Any, shape: Any, str
 
 
 def open_view(
-    context: Any, builder: Any, kind: View, view: Any
-) -> tuple[Any, list[Any], list[Any]]:
+    context: Context, builder: Builder, kind: View, view: Value
+) -> tuple[Value, list[Value], list[Value]]:
     """An array's data pointer, shape and byte strides."""
     place = context.data_model_manager[kind].get_field_position
     shape, strides = (
@@ -59,7 +70,9 @@ def open_view(
 @lower_builtin(operator.getitem, View, types.Integer)
 @lower_builtin(operator.getitem, View, types.SliceType)
 @lower_builtin(operator.getitem, View, types.BaseTuple)
-def index_view(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def index_view(
+    context: Context, builder: Builder, signature: Signature, arguments: Values
+) -> Value:
     """An element of a view, or a part of it."""
     (kind, index_kind), (view, index) = signature.args, arguments
     data, shape, strides = open_view(context, builder, kind, view)
@@ -67,7 +80,7 @@ def index_view(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     if isinstance(index_kind, types.BaseTuple):
         indices = list(zip(signature.args[1], cgutils.unpack_tuple(builder, index), strict=True))
 
-    def smaller(a: Any, b: Any) -> Any:
+    def smaller(a: Value, b: Builder) -> Value:
         return builder.select(builder.icmp_signed("<", a, b), a, b)
 
     for axis, (part_kind, part) in reversed(list(enumerate(indices))):

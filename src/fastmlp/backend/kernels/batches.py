@@ -61,13 +61,8 @@ def load_features(
     """Fill a part of the batch that begins at position `first`. False if it is not all finite."""
     if work.is_sparse:
         return _load_sparse(selection, first, rows.stop, work, key)
-    source = selection.source
-    values, pixels, scaling = (
-        source.values[:, units],
-        source.pixels[:, units],
-        source.scaling[:, units],
-    )
-    X = work.layers[0].inputs[:, 1:][rows, units]
+    values, pixels = selection.source.values[:, units], selection.source.pixels[:, units]
+    scaling, X = selection.source.scaling[:, units], work.layers[0].inputs[:, 1:][rows, units]
     first += rows.start
     zero_if_finite = filled(X, 0)
     for i in range(len(X)):

@@ -33,7 +33,8 @@ class DistortArgs(Struct):
 
 
 @inline
-def _symmetric_uniform(key: int, number: int, most: float) -> float:
+def _jitter(key: int, number: int, most: float) -> float:
+    """A random number from -most to most."""
     return most * (2 * uniform(key, number) - 1)
 
 
@@ -45,29 +46,25 @@ def _extreme(a: Vector, b: Vector, sign: float) -> Vector:
 @inline_ir
 def _distort(args: DistortArgs, image: ByteMatrix, out: ByteMatrix, key: int) -> None:
     F, height, width = args.fields, args.height, args.width
-    angle = _symmetric_uniform(key, 0, args.rotation)
-    wide, tall = (
-        1 + _symmetric_uniform(key, 1, args.scale),
-        1 + _symmetric_uniform(key, 2, args.scale),
-    )
-    xx, xy = wide * math.cos(angle), _symmetric_uniform(key, 3, args.shear) - tall * math.sin(angle)
-    yx, yy = wide * math.sin(angle) + _symmetric_uniform(key, 4, args.shear), tall * math.cos(angle)
-    x0 = (width - 1) / 2 + _symmetric_uniform(key, 5, args.shift * width)
-    y0 = (height - 1) / 2 + _symmetric_uniform(key, 6, args.shift * height)
+    angle = _jitter(key, 0, args.rotation)
+    wide, tall = 1 + _jitter(key, 1, args.scale), 1 + _jitter(key, 2, args.scale)
+    xx, xy = wide * math.cos(angle), _jitter(key, 3, args.shear) - tall * math.sin(angle)
+    yx, yy = wide * math.sin(angle) + _jitter(key, 4, args.shear), tall * math.cos(angle)
+    x0 = (width - 1) / 2 + _jitter(key, 5, args.shift * width)
+    y0 = (height - 1) / 2 + _jitter(key, 6, args.shift * height)
     count, warp = len(F) - 2, args.elastic * math.sqrt(1.5 * height * width)
     f, g = 2 + int(uniform(key, 7) * count), 2 + int(uniform(key, 8) * count)
     p, q = 2 + int(uniform(key, 9) * count), 2 + int(uniform(key, 10) * count)
-    wf, wg = _symmetric_uniform(key, 11, warp), _symmetric_uniform(key, 12, warp)
-    wp, wq = _symmetric_uniform(key, 13, warp), _symmetric_uniform(key, 14, warp)
-    stroke = _symmetric_uniform(key, 15, args.stroke)
+    wf, wg = _jitter(key, 11, warp), _jitter(key, 12, warp)
+    wp, wq = _jitter(key, 13, warp), _jitter(key, 14, warp)
+    stroke = _jitter(key, 15, args.stroke)
     sign, blend = math.copysign(1.0, stroke), min(abs(stroke), 1.0)
 
     for i in range(0, height * width, lanes(F)):
         u, v = load(F, 0, i), load(F, 1, i)
-        x = clip(x0 + xx * u + xy * v + wf * load(F, f, i) + wg * load(F, g, i), 0.0, width - 1.001)
-        y = clip(
-            y0 + yx * u + yy * v + wp * load(F, p, i) + wq * load(F, q, i), 0.0, height - 1.001
-        )
+        x = x0 + xx * u + xy * v + wf * load(F, f, i) + wg * load(F, g, i)
+        y = y0 + yx * u + yy * v + wp * load(F, p, i) + wq * load(F, q, i)
+        x, y = clip(x, 0.0, width - 1.001), clip(y, 0.0, height - 1.001)
         left, top = floor(x), floor(y)
         a, b = gather_pairs(image, top * width + left)
         c, d = gather_pairs(image, top * width + left + width)

@@ -14,14 +14,7 @@ from fastmlp.backend.jit.tiles import (
     run_tiles,
     transpose_square,
 )
-from fastmlp.backend.jit.vector import (
-    columns,
-    filled,
-    lanes,
-    load,
-    multiply_add,
-    nonzero_lanes,
-)
+from fastmlp.backend.jit.vector import columns, filled, lanes, load, multiply_add, nonzero_lanes
 from fastmlp.backend.kernels.prefetch import enqueue
 
 DEPTH = 256

@@ -36,9 +36,7 @@ class TrainArgs(Struct):
     """Batches to train on."""
 
     selection: Selection
-    optimizer: OptimizerState
     workers: list[WorkerState]
-    rows: int
     batch_size: int
     chunks: int
     gradients: Matrix  # a row for each chunk; empty if each block's is computed as it is updated
@@ -62,7 +60,7 @@ def _load(args: TrainArgs, thread: ThreadContext, first: int, m: int, ahead: int
         if group.rank == 0:
             transpose(work.sparse_inputs, m, work.transposed_inputs)
         barrier(group)
-    start, stop = ahead + rows.start, min(ahead + rows.stop, args.rows)
+    start, stop = ahead + rows.start, min(ahead + rows.stop, len(args.selection.order))
     prefetch_rows(thread.ops.prefetch_queue, args.selection, start, stop, block.units)
     return is_finite
 
@@ -80,9 +78,8 @@ def _backpropagate(
         m, key = min(work.capacity, rows - done), fold_in(seed, done)
         if done:
             barrier(thread.group)  # the others may still be reading the last rows
-        if not _load(
-            args, thread, first + done, m, first + done + m if done + m < rows else after, key
-        ):
+        ahead = first + done + m if done + m < rows else after
+        if not _load(args, thread, first + done, m, ahead, key):
             args.losses[chunk, 1] = 1
         forward(thread, m, key)
         backward(thread, m, key)
@@ -105,10 +102,12 @@ def _add_chunks(gradients: Matrix, chunks: int, total: Matrix) -> None:
 
 
 @inline_ir
-def _update(args: TrainArgs, worker: WorkerState, block: int, m: int, step: Step) -> None:
+def _update(
+    args: TrainArgs, optimizer: OptimizerState, worker: WorkerState, block: int, m: int, step: Step
+) -> None:
     """Update a block of a layer's weights while their gradient is in the cache."""
     l, begin, end = worker.updates[block, 0], worker.updates[block, 1], worker.updates[block, 2]
-    thread, optimizer, segments = worker.thread, args.optimizer, args.segments
+    thread, segments = worker.thread, args.segments
     layer, top, bottom = thread.work.layers[l], segments[begin, 0], segments[end - 1, 1]
     units = layer.weights.shape[1]
     flat = slice(layer.start + top * units, layer.start + bottom * units)
@@ -129,17 +128,23 @@ def _update(args: TrainArgs, worker: WorkerState, block: int, m: int, step: Step
 
 
 @Entry
-def train_kernel(args: TrainArgs, counters: IntegerMatrix, rank: int, size: int, call: int) -> None:
+def train_kernel(
+    args: TrainArgs,
+    optimizer: OptimizerState,
+    counters: IntegerMatrix,
+    rank: int,
+    size: int,
+    call: int,
+) -> None:
     """Make an update for each batch of the selected rows."""
-    worker, optimizer = args.workers[rank], args.optimizer
-    thread = worker.thread
+    worker, thread, rows = args.workers[rank], args.workers[rank].thread, len(args.selection.order)
     mode = enter(thread.team, counters, rank, size, call)
     if mode == SHUTDOWN:
         return
     t = optimizer.steps[0]
-    for batch in range(-(-args.rows // args.batch_size)):
+    for batch in range(-(-rows // args.batch_size)):
         first = batch * args.batch_size
-        m = min(args.batch_size, args.rows - first)
+        m = min(args.batch_size, rows - first)
         weight = total_weight(args.selection, first, m)
         if weight == 0:
             continue
@@ -162,7 +167,7 @@ def train_kernel(args: TrainArgs, counters: IntegerMatrix, rank: int, size: int,
         t += 1
         step = next_step(optimizer, batch, t, weight)
         for block in range(len(worker.updates)):
-            _update(args, worker, block, m, step)
+            _update(args, optimizer, worker, block, m, step)
         barrier(thread.team)
     if rank == 0:
         optimizer.steps[0] = t
