@@ -1,8 +1,8 @@
 """What each part of the automatic recipe is worth: take it away, and see what changes.
 
-    python benchmarks/ablation.py tables|pictures
+    python benchmarks/ablation.py tables|images
 
-Tables are the TUNING ones. Pictures are scored on the last 10,000 training images, never on a test
+Tables are the TUNING ones. Images are scored on the last 10,000 training images, never on a test
 split. Each figure is the variant's error over the recipe's own, so above 1 means that the part pays.
 """
 
@@ -18,7 +18,7 @@ from timing import geometric_mean
 from workloads import FASHION, MNIST, images
 
 TABLE_VARIANTS = {
-    "no ramps or steps": {"bins": 0},
+    "no piecewise-linear encoding": {"bins": 0},
     "no steps": {"steps": 0},
     "one network": {"ensemble": 1},
     "no validation or best epoch": {"validation_fraction": 0.0},
@@ -31,7 +31,7 @@ TABLE_VARIANTS = {
     "20 epochs": {"epochs": 20},
     "one hidden layer": {"hidden": (128,)},
 }
-PICTURE_VARIANTS = {
+IMAGE_VARIANTS = {
     "no input dropout": {"input_dropout": 0.0},
     "no weight decay": {"weight_decay": 0.0},
     "no label smoothing": {"label_smoothing": 0.0},
@@ -64,7 +64,7 @@ def tables():
         )
 
 
-def pictures():
+def image_sets():
     sets = [images(folder, "train") for folder in (MNIST, FASHION)]
 
     def run(changes):
@@ -78,11 +78,11 @@ def pictures():
 
     base = run({})
     print(f"{'':<30}{'MNIST':>12}{'Fashion':>12}")
-    for what, changes in PICTURE_VARIANTS.items():
+    for what, changes in IMAGE_VARIANTS.items():
         print(
             f"{what:<30}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True
         )
 
 
 if __name__ == "__main__":
-    {"tables": tables, "pictures": pictures}[sys.argv[1]]()
+    {"tables": tables, "images": image_sets}[sys.argv[1]]()

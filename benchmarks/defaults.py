@@ -1,6 +1,6 @@
 """Classifier and Regressor with no settings, beside other libraries with none.
 
-python benchmarks/defaults.py tables|realmlp|pictures
+python benchmarks/defaults.py tables|realmlp|images
 """
 
 import sys
@@ -73,7 +73,7 @@ def realmlp():
         )[2]
         mine = table_sets.cross_validate(name, ours, 1)[2]
         verdict(
-            f"Sooner than RealMLP, {name}",
+            f"Faster than RealMLP, {name}",
             theirs / mine,
             "x",
             5,
@@ -81,7 +81,7 @@ def realmlp():
         )
 
 
-def pictures():
+def image_sets():
     def run(model, X, y, X_test, y_test):
         start = time.perf_counter()
         model.fit(X, y)
@@ -108,7 +108,7 @@ def pictures():
             what = f"{name} {settings or ''}"
             verdict(what, reached, "%", accuracy, detail=f"scikit-learn {their_accuracy:.2f}%")
             verdict(
-                "  sooner than scikit-learn",
+                "  faster than scikit-learn",
                 theirs / seconds,
                 "x",
                 speed,
@@ -117,4 +117,4 @@ def pictures():
 
 
 if __name__ == "__main__":
-    {"tables": tables, "realmlp": realmlp, "pictures": pictures}[sys.argv[1]]()
+    {"tables": tables, "realmlp": realmlp, "images": image_sets}[sys.argv[1]]()

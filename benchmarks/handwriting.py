@@ -79,10 +79,10 @@ def reader():
         96,
     )
     usps = fastmlp.read_data(DATA / "mat/USPS.mat", order="C")
-    pictures, digits = usps.image_shape.upright(usps.X)[::5], (usps.y[::5] - 1).astype(str)
+    images, digits = usps.image_shape.upright(usps.X)[::5], (usps.y[::5] - 1).astype(str)
     right = [
-        fastmlp.read_digits(picture).text == digit
-        for picture, digit in zip(pictures, digits, strict=True)
+        fastmlp.read_digits(image).text == digit
+        for image, digit in zip(images, digits, strict=True)
     ]
     verdict("USPS, 16x16 with no margin", 100 * np.mean(right), "%", 96)
     with (
@@ -97,7 +97,7 @@ def reader():
             at_most=1.5,
         )
     verdict(
-        "1,000 small pictures, whole process",
+        "1,000 small images, whole process",
         command("read", *SCANS[:1000], rounds=3),
         " s",
         at_most=4,

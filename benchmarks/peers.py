@@ -1,4 +1,4 @@
-"""The same training in each library: scikit-learn's start values, shuffles, Adam and penalty.
+"""The same training in each library: scikit-learn's initial weights, shuffles, Adam and L2 cost.
 
 Each function gives a contender, which trains from the start and returns the last epoch's loss.
 """
@@ -30,7 +30,7 @@ class Work(NamedTuple):
     activation: str = "relu"
 
     def start(self):
-        """The start values, and the generator that then shuffles."""
+        """The initial weights, and the generator that then shuffles."""
         random, layers = np.random.RandomState(0), []
         for shape in pairwise(self.sizes):
             limit = np.sqrt((2 if self.activation == "logistic" else 6) / sum(shape))
@@ -72,8 +72,8 @@ def with_jax(work):
         for W, b in layers[:-1]:
             A = unit(A @ W + b)
         logs = jax.nn.log_softmax(A @ layers[-1][0] + layers[-1][1])
-        penalty = ALPHA / 2 * sum(jnp.sum(W * W) for W, _ in layers)
-        return (penalty - jnp.sum(logs * jax.nn.one_hot(y, logs.shape[1], dtype=A.dtype))) / len(y)
+        l2 = ALPHA / 2 * sum(jnp.sum(W * W) for W, _ in layers)
+        return (l2 - jnp.sum(logs * jax.nn.one_hot(y, logs.shape[1], dtype=A.dtype))) / len(y)
 
     @partial(jax.jit, donate_argnums=0)
     def epoch(state, X, y, order):

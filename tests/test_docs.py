@@ -38,7 +38,8 @@ def test_examples_run(page, cli, request):
 
 
 def test_quoted_source_is_current():
-    quotes = [code for page in PAGES for _, code in blocks(page, "py")]
+    """Those that name their file. test_architecture.py checks the one file that is quoted whole."""
+    quotes = [code for page in PAGES for _, code in blocks(page, "py") if code.startswith("# ")]
     assert quotes
     for code in quotes:
         for line in map(str.strip, code.splitlines()):
