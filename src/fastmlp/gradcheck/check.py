@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from fastmlp.arrays import Array, Indices, TableLike
 from fastmlp.errors import check_positive, check_range
+from fastmlp.gradcheck.cost_function import CostFunction, Shapes, Unusable
 from fastmlp.gradcheck.hints import explain, explain_order
 from fastmlp.gradcheck.result import Entry, GradientCheck, Part
-from fastmlp.gradcheck.subject import CostFunction, Unusable
 from fastmlp.model.adapters import ModelLike, as_model
 from fastmlp.nn.network import Network
 
@@ -22,11 +22,11 @@ _WORK = 10_000_000  # of a Network's forward pass, counted as in `Architecture.r
 
 
 def check_gradient(
-    function: Callable[..., Any] | ModelLike,
+    function: Callable[..., object] | ModelLike,
     parameters: Any,
     *arguments: Any,
-    gradient: Callable[..., Any] | None = None,
-    shapes: Sequence[Sequence[int]] | None = None,
+    gradient: Callable[..., object] | None = None,
+    shapes: Shapes | None = None,
     order: str = "F",
     step: float = 1e-4,
     seed: int = 0,
@@ -51,18 +51,18 @@ def check_gradient(
     notes: list[str] = []
     if lam is not None:
         arguments = (*arguments, lam)
-    if not callable(function):
-        costs, notes = _network_function(function, parameters, *arguments)
+    if callable(function):
+        objective = CostFunction(function, parameters, arguments, gradient, shapes, order)
     else:
-        costs = CostFunction(function, parameters, arguments, gradient, shapes, order)
+        objective, notes = _network_function(function, parameters, *arguments)
     try:
-        checker = _Checker(costs, step, np.random.default_rng(seed))
+        checker = _Checker(objective, step, np.random.default_rng(seed))
         parts = checker.run()
-    except Unusable:
-        return GradientCheck([], list(costs.problems))
-    if costs.precision > 1e-10:
+    except Unusable as error:
+        return GradientCheck([], [*objective.problems, str(error)])
+    if objective.precision > 1e-10:
         notes.append("The function works in float32, so only errors above about 1% can be seen.")
-    problems = [*costs.problems, *explain_order(costs, checker.analytic, parts)]
+    problems = [*objective.problems, *explain_order(objective, checker.analytic, parts)]
     return GradientCheck(parts, problems, notes)
 
 
@@ -77,10 +77,10 @@ def _network_function(
         model = as_model(model)
         net, (X, y_true) = model.networks[0].astype(np.float64), model.encode(X, y)
         examples = replace(model, networks=[net]).examples(model.encoder.transform(X), y_true)
-    notes, every = [], examples.rows * net.architecture.row_cost() // _WORK
-    if every > 1:
-        examples = examples.subset(np.arange(0, examples.rows, every))
-        notes.append(f"One row in {every} was used, to keep the check quick.")
+    notes, stride = [], examples.rows * net.architecture.row_cost() // _WORK
+    if stride > 1:
+        examples = examples.subset(np.arange(0, examples.rows, stride))
+        notes.append(f"One row in {stride} was used, to keep the check quick.")
 
     def cost_and_gradient(parameters: Array) -> tuple[float, Array]:
         net.parameters = parameters
@@ -91,17 +91,16 @@ def _network_function(
 
 
 class _Checker:
-    def __init__(self, costs: CostFunction, step: float, random: np.random.Generator) -> None:
-        self.costs, self.random = costs, random
-        self.cost, self.analytic = costs.cost(costs.start), costs.gradient()
-        self.positions = costs.split(np.arange(len(self.analytic)))
+    def __init__(self, objective: CostFunction, step: float, rng: np.random.Generator) -> None:
+        self.objective, self.rng = objective, rng
+        self.cost, self.analytic = objective.cost(objective.start), objective.gradient()
+        self.positions = objective.split(np.arange(len(self.analytic)))
         if not np.isfinite(self.cost) or not np.isfinite(self.analytic).all():
             bad = np.flatnonzero(~np.isfinite(self.analytic))
             what = f"gradient of {self._name(bad[0])}" if np.isfinite(self.cost) else "cost"
-            costs.problems[f"The {what} is not a finite number."] = None
-            raise Unusable
-        is_single = costs.precision > 1e-10
-        self.step, self.tolerance = (max(step, 1e-2), 1e-2) if is_single else (step, 1e-6)
+            raise Unusable(f"The {what} is not a finite number.")
+        is_float32 = objective.precision > 1e-10
+        self.step, self.tolerance = (max(step, 1e-2), 1e-2) if is_float32 else (step, 1e-6)
 
     def _groups(self) -> Iterator[tuple[int, str, Indices]]:
         for layer, positions in enumerate(self.positions, 1):
@@ -114,68 +113,65 @@ class _Checker:
     def _name(self, position: int) -> str:
         for layer, positions in enumerate(self.positions, 1):
             if (offset := position - positions.flat[0]) < positions.size:
-                index = np.unravel_index(offset, positions.shape, order=self.costs.order)
+                index = np.unravel_index(offset, positions.shape, order=self.objective.order)
                 return f"Theta{layer}[{', '.join(map(str, index))}]"
         raise IndexError(position)
 
-    def _compare(self, positions: Indices, typical: float) -> tuple[float, bool]:
+    def _compare(self, positions: Indices, scale: float) -> tuple[float, bool]:
         """The derivative along one entry or a random direction through several, and if it agrees."""
         direction = np.zeros_like(self.analytic)
-        direction[positions] = 1 if len(positions) == 1 else self.random.normal(size=len(positions))
+        direction[positions] = 1 if len(positions) == 1 else self.rng.normal(size=len(positions))
         direction /= np.sqrt(np.square(direction).sum())
-        claimed, start, estimates = (self.analytic * direction).sum(), self.costs.start, []
+        analytic, start = (self.analytic * direction).sum(), self.objective.start
         # A step across a ReLU's kink, or a sharp curve, misleads; a smaller one then agrees.
-        for step in (self.step, self.step / 30, self.step / 1000)[: 3 if self.step < 1e-2 else 2]:
-            ahead, behind = (self.costs.cost(start + s * direction) for s in (step, -step))
-            estimates.append((ahead - behind) / (2 * step))
-            rounding = 8 * self.costs.precision * abs(self.cost) / step
-            # The last term is the differences' own error, which is all there is at a minimum.
-            allowed = (
-                self.tolerance * max(abs(claimed), typical)
-                + rounding
-                + 10 * step**2 * (step < self.step)
-            )
-            if abs(estimates[-1] - claimed) <= allowed:
-                return estimates[-1], True
-            if (
-                len(estimates) > 1
-                and abs(estimates[-1] - estimates[-2]) < abs(estimates[-1] - claimed) / 100
-            ):
+        steps = [self.step, self.step / 30] + ([self.step / 1000] if self.step < 1e-2 else [])
+        estimates: list[float] = []
+        for step in steps:
+            ahead, behind = (self.objective.cost(start + s * direction) for s in (step, -step))
+            numerical = (ahead - behind) / (2 * step)
+            error = abs(numerical - analytic)
+            rounding = 8 * self.objective.precision * abs(self.cost) / step
+            # The differences' own error, which is all there is at a minimum.
+            truncation = 10 * step**2 if step < self.step else 0
+            if error <= self.tolerance * max(abs(analytic), scale) + rounding + truncation:
+                return numerical, True
+            if estimates and abs(numerical - estimates[-1]) < error / 100:
                 break  # the differences agree with each other, so the step is not to blame
+            estimates.append(numerical)
         return estimates[0], False
 
-    def _entry(self, position: int, typical: float) -> Entry:
-        numerical, agrees = self._compare(np.array([position]), typical)
-        return Entry(
-            self._name(position), int(position), float(self.analytic[position]), numerical, agrees
-        )
+    def _entry(self, position: int, scale: float) -> Entry:
+        numerical, agrees = self._compare(np.array([position]), scale)
+        analytic = float(self.analytic[position])
+        return Entry(self._name(position), int(position), analytic, numerical, agrees)
 
-    def _bisect(self, positions: Indices, typical: float) -> Entry:
+    def _bisect(self, positions: Indices, scale: float) -> Entry:
         """Halve a group that is wrong as a whole, down to one entry."""
         while len(positions) > 1:
             first, second = np.array_split(positions, 2)
-            positions = second if self._compare(first, typical)[1] else first
-        return self._entry(positions[0], typical)
+            positions = second if self._compare(first, scale)[1] else first
+        return self._entry(positions[0], scale)
 
     def run(self) -> list[Part]:
+        """Check each group, with a tolerance relative to its scale: its RMS derivative."""
         groups = list(self._groups())
-        typical = [float(np.sqrt(np.mean(self.analytic[p] ** 2))) for *_, p in groups]
-        samples = [self.random.choice(p, min(len(p), 2000), replace=False) for *_, p in groups]
+        scales = [float(np.sqrt(np.mean(self.analytic[p] ** 2))) for *_, p in groups]
+        samples = [self.rng.choice(p, min(len(p), 2000), replace=False) for *_, p in groups]
         found: list[list[Entry]] = [[] for _ in groups]
         deadline = time.perf_counter() + (_SECONDS if len(self.analytic) > _ALWAYS_ALL else np.inf)
         for turn in itertools.zip_longest(*samples):
-            for entries, position, size in zip(found, turn, typical, strict=True):
+            for entries, position, scale in zip(found, turn, scales, strict=True):
                 if position is not None:
-                    entries.append(self._entry(position, size))
+                    entries.append(self._entry(position, scale))
             if time.perf_counter() > deadline:
                 break
 
         parts = []
-        for (layer, kind, positions), entries, size in zip(groups, found, typical, strict=True):
+        for (layer, kind, positions), entries, scale in zip(groups, found, scales, strict=True):
             passed = all(entry.agrees for entry in entries)
-            if passed and len(entries) < len(positions) and not self._compare(positions, size)[1]:
-                entries.append(self._bisect(positions, size))
+            if passed and len(entries) < len(positions) and not self._compare(positions, scale)[1]:
+                entries.append(self._bisect(positions, scale))
                 passed = entries[-1].agrees
-            hint = "" if passed else explain(kind, entries, self.costs.start)
+            hint = "" if passed else explain(kind, entries, self.objective.start)
             parts.append(Part(layer, kind, len(positions), entries, passed, hint))
         return parts

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastmlp.arrays import Array
+from fastmlp.gradcheck.cost_function import CostFunction
 from fastmlp.gradcheck.result import Entry, Part
-from fastmlp.gradcheck.subject import CostFunction
 
 
 def _ratio(a: Array, b: Array) -> float | None:
@@ -25,7 +25,9 @@ def explain(kind: str, entries: list[Entry], parameters: Array) -> str:
     excess = _ratio(analytic - numerical, parameters[[entry.position for entry in entries]])
     if excess is None:
         if kind == "weights":
-            return "If the bias is right, look at the L2 penalty: it must use the current weights."
+            return (
+                "If the bias is right, look at the regularisation: it must use the current weights."
+            )
         return "Look at this layer's delta."
     size = f"The error is {excess:.4g} times the {kind}: "
     if kind == "bias":
@@ -33,18 +35,19 @@ def explain(kind: str, entries: list[Entry], parameters: Array) -> str:
         return size + f"the bias is penalised in the {where}. It should be in neither."
     if excess < 0:
         return size + "the penalty's gradient, lambda/m * Theta, is left out or too small."
-    return size + "the L2 penalty is larger in the gradient than in the cost."
+    return size + "the regularisation is larger in the gradient than in the cost."
 
 
-def explain_order(costs: CostFunction, analytic: Array, parts: list[Part]) -> list[str]:
+def explain_order(objective: CostFunction, analytic: Array, parts: list[Part]) -> list[str]:
     """A message if the gradient's numbers are right, but flattened the other way."""
     if all(part.passed for part in parts):
         return []
-    other = "C" if costs.order == "F" else "F"
-    rearranged = np.concatenate([a.ravel(costs.order) for a in costs.split(analytic, order=other)])
+    other = "C" if objective.order == "F" else "F"
+    arrays = objective.split(analytic, order=other)
+    rearranged = np.concatenate([array.ravel(objective.order) for array in arrays])
     entries = [entry for part in parts for entry in part.entries]
     numerical = np.array([entry.numerical for entry in entries])
     error = rearranged[[entry.position for entry in entries]] - numerical
     if np.linalg.norm(error) > 1e-6 * np.linalg.norm(numerical):
         return []
-    return [f"The gradient is right but flattened in order {other!r}, not {costs.order!r}."]
+    return [f"The gradient is right but flattened in order {other!r}, not {objective.order!r}."]

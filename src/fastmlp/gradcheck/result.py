@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Entry:
-    """One parameter's derivative, both ways."""
+    """One parameter's analytic and numerical derivative."""
 
     name: str  # such as "Theta1[2, 0]", counting from 0
     position: int  # in the flat vector
@@ -84,29 +84,23 @@ class GradientCheck:
     def relative_difference(self) -> float:
         """norm(analytic - numerical) / norm(analytic + numerical); NaN if nothing was compared."""
         a, b = self.analytic, self.numerical
+        if len(a) and (a == b).all():
+            return 0.0
         with np.errstate(all="ignore"):
-            return (
-                0.0
-                if len(a) and (a == b).all()
-                else float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
-            )
+            return float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
 
     def as_dict(self) -> dict[str, Any]:
         """The result as plain data."""
+        wrong = [
+            {"layer": p.layer, "kind": p.kind, "hint": p.hint, "worst": list(map(vars, p.worst))}
+            for p in self.parts
+            if not p.passed
+        ]
         return {
             "passed": self.passed,
             "relative_difference": self.relative_difference,
             "problems": self.problems,
-            "wrong": [
-                {
-                    "layer": p.layer,
-                    "kind": p.kind,
-                    "hint": p.hint,
-                    "worst": list(map(vars, p.worst)),
-                }
-                for p in self.parts
-                if not p.passed
-            ],
+            "wrong": wrong,
             "entries": [vars(entry) for entry in self.entries],
         }
 

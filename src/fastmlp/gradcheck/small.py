@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.gradcheck.check import check_gradient
 from fastmlp.gradcheck.result import GradientCheck
 from fastmlp.nn.network import Network
 
 
-def _fill(rows: int, columns: int) -> NDArray[np.float64]:
+def _fill(rows: int, columns: int) -> Array:
     return np.sin(np.arange(1, rows * columns + 1)).reshape(rows, columns, order="F") / 10
 
 
-def small_problem() -> tuple[list[NDArray[np.float64]], NDArray[np.float64], NDArray[np.float64]]:
+def small_problem() -> tuple[list[Array], Array, Array]:
     """Its Thetas, X and one-hot Y."""
     return [_fill(5, 4), _fill(3, 6)], _fill(5, 3), np.eye(3)[np.arange(1, 6) % 3]
 
