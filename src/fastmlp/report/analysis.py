@@ -36,37 +36,34 @@ def permutation_importance(
     Many rows are sampled, so that it takes about a second.
     """
     model = as_model(model)
-    encoder, table, random = model.encoder, as_table(X), np.random.default_rng(seed)
+    encoder, table, rng = model.encoder, as_table(X), np.random.default_rng(seed)
     if isinstance(encoder, TableEncoder):
         positions, widths = [p.position for p in encoder.parts], [p.width for p in encoder.parts]
     else:
         positions, widths = model.schema.features, [1] * encoder.width
     row_cost = len(model.networks) * model.networks[0].architecture.row_cost()
     count = int(np.clip(_WORK / row_cost / len(widths), 50, 5000))
-    rows = np.sort(random.permutation(table.rows)[:count])
+    rows = np.sort(rng.permutation(table.rows)[:count])
     repeats = int(np.clip(count // len(rows), 1, 5))
     inputs = model.inputs(table.take(rows), warn=False)
     inputs = np.tile(to_dense(inputs), (repeats, 1))
     y_true = np.concatenate([model.target.encode(y)[rows]] * repeats)
-    weights = (
-        None
-        if sample_weight is None
-        else np.tile(np.asarray(sample_weight)[rows] + 1e-300, repeats)
-    )
+    weights = None
+    if sample_weight is not None:
+        weights = np.tile(np.asarray(sample_weight)[rows] + 1e-300, repeats)
     metric = "rmse" if isinstance(model.target, Numbers) else "log_loss"
 
     def loss() -> float:
         outputs = [net.predictor.predict(inputs, scaling=encoder.scaling) for net in model.networks]
-        return metrics.score(
-            metric, model.target.to_values(np.mean(outputs, axis=0)), y_true, weights
-        )
+        y_pred = model.target.to_values(np.mean(outputs, axis=0))
+        return metrics.score(metric, y_pred, y_true, weights)
 
-    base, found = loss(), {}
+    baseline, importance = loss(), {}
     for position, width, stop in zip(positions, widths, np.cumsum(widths), strict=True):
         columns = inputs[:, stop - width : stop]
         original = columns.copy()
-        columns[:] = random.permutation(original)
+        columns[:] = rng.permutation(original)
         name = model.schema.name(position)
-        found[name if isinstance(name, str) else f"column {name}"] = loss() - base
+        importance[name if isinstance(name, str) else f"column {name}"] = loss() - baseline
         columns[:] = original
-    return dict(sorted(found.items(), key=lambda item: -item[1]))
+    return dict(sorted(importance.items(), key=lambda item: -item[1]))

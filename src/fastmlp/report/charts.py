@@ -6,13 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import (
-    FuncFormatter,
-    LogLocator,
-    MaxNLocator,
-    NullFormatter,
-    PercentFormatter,
-)
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from fastmlp.encoding.targets import Classes
 from fastmlp.model.evaluation import Evaluation
@@ -25,7 +19,7 @@ from fastmlp.report.style import (
     chart,
     distinct,
     new_plot,
-    plain,
+    shorten,
 )
 
 _SLANTED: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
@@ -39,20 +33,19 @@ def plot_costs(history: History) -> Figure:
     """The cost in each epoch of a training run, and on its validation rows if it had any."""
     figure, axes = chart()
     marker = "o" if history.epochs < 20 else None
-    epochs, costs = np.arange(1, history.epochs + 1), history.costs + history.validation_costs
+    epochs, validation = np.arange(1, history.epochs + 1), history.validation_costs
     axes.plot(epochs, history.costs, color=TRAINING, marker=marker, label="training")
-    if history.validation_costs:
-        axes.plot(
-            epochs, history.validation_costs, color=HELD_OUT, marker=marker, label="validation"
-        )
+    if validation:
+        axes.plot(epochs, validation, color=HELD_OUT, marker=marker, label="validation")
         if history.best_epoch:
-            axes.axvline(history.best_epoch, color=FAINT, linestyle=":", label="kept")
+            axes.axvline(history.best_epoch, color=FAINT, linestyle=":", label="best epoch")
         axes.legend(frameon=False)
+    costs = history.costs + validation
     if min(costs) > 0 and max(costs) > 5 * min(costs):
         axes.set_yscale("log")
         is_wide = max(costs) > 1000 * min(costs)
         axes.yaxis.set_major_locator(LogLocator(subs=(1,) if is_wide else (1, 2, 5)))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="epoch", ylabel="cost")
@@ -60,22 +53,17 @@ def plot_costs(history: History) -> Figure:
 
 
 def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24) -> Figure:
-    """Which classes are taken for which. Of many classes, the `most` confused are shown."""
-    classes, y_true, y_pred = (
-        evaluation.classes,
-        evaluation.y_true,
-        evaluation.y_pred.argmax(axis=1),
-    )
+    """The confusion matrix. Of many classes, the `most` confused are shown."""
+    classes, y_true = evaluation.classes, evaluation.y_true
+    y_pred = evaluation.y_pred.argmax(axis=1)
     if not isinstance(evaluation.target, Classes):
         raise ValueError("a confusion matrix needs one class a row")
-    involved = np.bincount(np.r_[y_true, y_pred][np.tile(y_true != y_pred, 2)], None, len(classes))
+    wrong = y_true != y_pred
+    involved = np.bincount(np.r_[y_true[wrong], y_pred[wrong]], minlength=len(classes))
     most_confused = set(np.argsort(-involved, kind="stable")[:most].tolist())
     shown = [k for k in evaluation.display_order if k in most_confused]
-    names, counts, n = (
-        distinct([classes[k].name for k in shown], name_length),
-        evaluation.confusion_of(shown),
-        len(shown),
-    )
+    names = distinct([classes[k].name for k in shown], name_length)
+    counts, n = evaluation.confusion_of(shown), len(shown)
     errors = counts - np.diag(counts.diagonal())
 
     longest = max(map(len, names))
@@ -87,20 +75,11 @@ def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24
     for values, colours in layers:
         norm = PowerNorm(0.7, 0, 2 * max(values.max(), 1))
         axes.imshow(np.ma.masked_equal(values, 0), cmap=colours, norm=norm, interpolation="none")
+    font_size = 11 if n <= 5 else 9 if n <= 10 and counts.max() < 1000 else 8
     for row, column in np.argwhere(counts):
-        text = (
-            f"{counts[row, column]}"
-            if counts[row, column] < 10**4
-            else f"{counts[row, column] / 1000:.0f}k"
-        )
-        axes.text(
-            column,
-            row,
-            text,
-            ha="center",
-            va="center",
-            size=9 if 5 < n <= 10 and counts.max() < 1000 else 8 if n > 5 else 11,
-        )
+        count = counts[row, column]
+        text = f"{count}" if count < 10**4 else f"{count / 1000:.0f}k"
+        axes.text(column, row, text, ha="center", va="center", size=font_size)
     axes.set_xticks(range(n), names, **_SLANTED if longest > 3 else {})
     axes.set_yticks(range(n), names)
     axes.set(xlabel="predicted", ylabel="true")
@@ -110,7 +89,7 @@ def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24
 
 
 def plot_sweep(
-    values: Sequence[Any],
+    values: Sequence[object],
     training: Sequence[float],
     held_out: Sequence[float],
     setting: str = "lambda",
@@ -118,7 +97,7 @@ def plot_sweep(
     label: str = "held out",
     best: int | None = None,
 ) -> Figure:
-    """The training and held-out score at each value of a setting. The value number `best` is ringed."""
+    """Training and held-out scores at each value of a setting. The one at index `best` is circled."""
     ticks = distinct([f"{v:g}" if isinstance(v, float) else v for v in values])
     is_crowded = len(ticks) * (1 + max(map(len, ticks))) > 42
     figure, axes = chart(height=3.2 + is_crowded * 0.06 * max(map(len, ticks)))
@@ -126,8 +105,8 @@ def plot_sweep(
     axes.plot(held_out, "s-", color=HELD_OUT, label=label)
     if best is not None:
         axes.plot(best, held_out[best], "o", ms=16, mfc="none", mec="black", label="winner")
-    every, slant = 1 + len(ticks) // 17, _SLANTED if is_crowded else {}
-    axes.set_xticks(range(0, len(ticks), every), ticks[::every], **slant)
+    stride, slant = 1 + len(ticks) // 17, _SLANTED if is_crowded else {}
+    axes.set_xticks(range(0, len(ticks), stride), ticks[::stride], **slant)
     axes.set_xlim(-0.4, len(ticks) - 0.6)
     axes.margins(y=0.1)
     if "accuracy" in score:
@@ -138,43 +117,39 @@ def plot_sweep(
 
 
 def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
-    """One target's errors against its predictions."""
+    """One target's residuals against its predictions."""
     figure, axes = chart()
-    every = 1 + len(evaluation.y_pred) // 5000
-    predicted, y_true = evaluation.y_pred[::every, column], evaluation.y_true[::every, column]
+    stride = 1 + len(evaluation.y_pred) // 5000
+    y_pred, y_true = evaluation.y_pred[::stride, column], evaluation.y_true[::stride, column]
     axes.axhline(0, color=FAINT)
     axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_all_digits)
     axes.yaxis.set_major_formatter(_all_digits)
-    axes.plot(predicted, y_true - predicted, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
-    axes.set(
-        xlabel=f"predicted {plain(evaluation.target.columns[column])}", ylabel="true less predicted"
-    )
+    axes.plot(y_pred, y_true - y_pred, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
+    target = shorten(evaluation.target.columns[column])
+    axes.set(xlabel=f"predicted {target}", ylabel="true minus predicted")
     return figure
 
 
 def plot_calibration(evaluation: Evaluation) -> Figure:
-    """How often the answers of each level of confidence are right."""
+    """A reliability diagram: the accuracy of the predictions at each level of confidence."""
     y_pred, y_true = evaluation.y_pred, evaluation.y_true
     if y_true.ndim == 1:
         confidence, is_right = y_pred.max(axis=1), y_pred.argmax(axis=1) == y_true
     else:
-        confidence, is_right = (
-            np.maximum(y_pred, 1 - y_pred).ravel(),
-            ((y_pred > 0.5) == y_true).ravel(),
-        )
+        confidence = np.maximum(y_pred, 1 - y_pred).ravel()
+        is_right = ((y_pred > 0.5) == y_true).ravel()
     bins = np.minimum(confidence * 10, 9).astype(int)
     counts = np.bincount(bins)
-    x, y = (
-        np.bincount(bins, weights)[counts > 0] / counts[counts > 0]
-        for weights in (confidence, is_right)
-    )
+    used = counts > 0
+    x = np.bincount(bins, confidence)[used] / counts[used]
+    y = np.bincount(bins, is_right)[used] / counts[used]
     figure, axes = chart(4.2, 3.4)
     axes.plot([x.min(), 1], [x.min(), 1], "--", color=FAINT)
     axes.plot(x, y, color=TRAINING)
-    axes.scatter(x, y, 12 + 150 * np.sqrt(counts[counts > 0] / len(confidence)), color=TRAINING)
+    axes.scatter(x, y, 12 + 150 * np.sqrt(counts[used] / len(confidence)), color=TRAINING)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1, 0))
-    axes.set(xlabel="confidence", ylabel="right")
+    axes.set(xlabel="confidence", ylabel="accuracy")
     return figure
 
 

@@ -16,7 +16,7 @@ from fastmlp.encoding.encoders import MatrixEncoder
 from fastmlp.encoding.targets import Classes
 from fastmlp.model.adapters import ModelLike, as_model
 from fastmlp.nn.network import Network
-from fastmlp.report.style import MISTAKE, Plot, distinct
+from fastmlp.report.style import MISTAKE, Plot, Responsive, distinct
 
 
 def plot_pictures(
@@ -32,13 +32,13 @@ def plot_pictures(
     `order` is "C" for pixels listed row by row, and "F" for column by column as in the exercise.
     """
     rows = np.atleast_2d(X)[:most]
-    return _mosaic(_layout(rows.shape[1], shape, order).upright(rows), "gray_r", columns)
+    return _image_grid(_layout(rows.shape[1], shape, order).upright(rows), "gray_r", columns)
 
 
 def plot_mistakes(
     model: ModelLike, X: TableLike, y: TableLike, most: int = 24, columns: int = 8
 ) -> Figure:
-    """The misclassified images that the model was surest of, each captioned true → predicted."""
+    """The images that were most confidently misclassified, each captioned true → predicted."""
     model = as_model(model)
     is_matrix = isinstance(model.encoder, MatrixEncoder)
     layout = model.image_shape or (ImageShape.square(model.encoder.width) if is_matrix else None)
@@ -56,7 +56,12 @@ def plot_mistakes(
     gap = " " if max(map(len, names.values())) <= 3 else "\n"
     captions = [f"{names[y_true[i]]}{gap}→ {names[P[i].argmax()]}\n{P[i].max():.0%}" for i in worst]
     images = layout.upright(model.inputs(as_table(X).take(worst), warn=False))
-    return _mosaic(images, "gray_r", min(columns, len(worst)), captions)
+    return _image_grid(images, "gray_r", min(columns, len(worst)), captions)
+
+
+def responsive_mistakes(model: ModelLike, X: TableLike, y: TableLike) -> Responsive:
+    """`plot_mistakes` for a page, with fewer images on a phone."""
+    return Responsive(plot_mistakes(model, X, y), lambda: plot_mistakes(model, X, y, 12, 4))
 
 
 def plot_hidden_units(
@@ -71,12 +76,13 @@ def plot_hidden_units(
     Red pixels excite the unit and blue ones inhibit it. The pixel order is the model's own; for a
     bare `Network` it is the exercise's, "F", and otherwise NumPy's, "C".
     """
-    usual, model = "F" if isinstance(model, Network) else "C", as_model(model)
+    default_order = "F" if isinstance(model, Network) else "C"
+    model = as_model(model)
     W, known = model.networks[0].weights[0][1:], model.image_shape
-    order = order or (known.order if known else usual)
+    order = order or (known.order if known else default_order)
     layout = replace(known, order=order) if known and not shape else _layout(len(W), shape, order)
     units = W.T[:most] / np.maximum(np.abs(W.T[:most]).max(axis=1, keepdims=True), 1e-30)
-    return _mosaic(layout.upright(units), "RdBu_r", limits=(-1, 1))
+    return _image_grid(layout.upright(units), "RdBu_r", limits=(-1, 1))
 
 
 def _layout(pixels: int, shape: tuple[int, int] | None, order: str) -> ImageShape:
@@ -86,9 +92,9 @@ def _layout(pixels: int, shape: tuple[int, int] | None, order: str) -> ImageShap
     return ImageShape(*(shape or (side, side)), order)
 
 
-def _mosaic(
+def _image_grid(
     images: Array,
-    colours: str,
+    cmap: str,
     columns: int | None = None,
     captions: Sequence[str] = (),
     limits: tuple[float, float] | None = None,
@@ -97,22 +103,21 @@ def _mosaic(
     count, height, width = images.shape
     columns = columns or math.ceil(math.sqrt(count))
     lines = max((caption.count("\n") + 1 for caption in captions), default=0)
-    across = width + max(1, width // (5 if captions else 12))
-    inches = min(1.05 if captions else 0.62, 8.4 / columns) / across
-    down = height + max(1, math.ceil(0.17 * lines / inches) + width // 12)
-    canvas = np.full((math.ceil(count / columns) * down, columns * across), np.nan)
+    cell_width = width + max(1, width // (5 if captions else 12))
+    inches = min(1.05 if captions else 0.62, 8.4 / columns) / cell_width
+    cell_height = height + max(1, math.ceil(0.17 * lines / inches) + width // 12)
+    canvas = np.full((math.ceil(count / columns) * cell_height, columns * cell_width), np.nan)
     figure = Plot(figsize=(canvas.shape[1] * inches, canvas.shape[0] * inches))
     axes = figure.add_axes((0, 0, 1, 1))
     for i, image in enumerate(images):
-        top, left = i // columns * down, i % columns * across + (across - width) // 2
+        top = i // columns * cell_height
+        left = i % columns * cell_width + (cell_width - width) // 2
         canvas[top : top + height, left : left + width] = image
         if captions:
-            middle = left + width / 2 - 0.5
-            axes.text(
-                middle, top + height, captions[i], ha="center", va="top", size=9, color=MISTAKE
-            )
+            x, y = left + width / 2 - 0.5, top + height
+            axes.text(x, y, captions[i], ha="center", va="top", size=9, color=MISTAKE)
     low, high = limits or np.percentile(images, [10, 100])
-    palette = colormaps[colours].with_extremes(bad="white")
+    palette = colormaps[cmap].with_extremes(bad="white")
     axes.imshow(canvas, cmap=palette, vmin=low, vmax=high, interpolation="none")
     axes.set_axis_off()
     return figure

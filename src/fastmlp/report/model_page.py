@@ -2,21 +2,21 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from fastmlp.arrays import to_dense
+from fastmlp.arrays import Array, to_dense
 from fastmlp.data.dataset import Dataset
-from fastmlp.encoding.targets import Classes, Numbers
+from fastmlp.encoding.targets import Classes, Numbers, Target
 from fastmlp.files import PathLike, check_outputs
 from fastmlp.model.adapters import ModelLike, as_model
 from fastmlp.model.evaluation import Evaluation
 from fastmlp.model.metrics import show_number
 from fastmlp.model.model import Model
 from fastmlp.report import analysis, charts, images
-from fastmlp.report.page import Responsive, Section, write_page
+from fastmlp.report.page import Section, write_page
 from fastmlp.report.quality import describe_quality, score_rows
+from fastmlp.report.style import Responsive
 from fastmlp.training.summary import units
 
 _MOST_PERMUTED = 2000  # columns
@@ -65,92 +65,61 @@ def _training(model: Model) -> list[Section]:
             "The training cost is taken with any dropout and label smoothing, so it can lie above "
             "the validation cost."
         )
-    text += [
-        f"Left out: {name} ({why})."
-        for name, why in list(model.left_out.items())[:8]
-        if not model.image_shape
-    ]
-    recipe = asdict(model.training.recipe).items()
+    if not model.image_shape:
+        text += [f"Left out: {name} ({why})." for name, why in list(model.left_out.items())[:8]]
     settings = [
         [name.replace("_", " "), f"{value:.3g}" if isinstance(value, float) else value]
-        for name, value in recipe
+        for name, value in asdict(model.training.recipe).items()
         if value
     ]
-    return [
-        Section(
-            "Training",
-            text,
-            [(charts.plot_costs(history), "The cost in each epoch.")],
-            [["setting", "value"], *settings],
-        )
-    ]
-
-
-def _confusion(result: Evaluation) -> Responsive:
-    return Responsive(charts.plot_confusion(result), lambda: charts.plot_confusion(result, 10, 12))
+    plots = [(charts.plot_costs(history), "The cost in each epoch.")]
+    return [Section("Training", text, plots, [["setting", "value"], *settings])]
 
 
 def _errors(result: Evaluation) -> list[Section]:
+    table = result.table()
     if isinstance(result.target, Numbers):
         plots = [
             (charts.plot_residuals(result, i), f"{name}: no pattern should remain in the errors.")
             for i, name in enumerate(result.target.columns[:6])
         ]
-        return [Section("Residuals", plots=plots, table=result.table())]
-    confusion = (
-        [(_confusion(result), "Mistakes lie off the diagonal.")]
-        if isinstance(result.target, Classes)
-        else []
-    )
-    meaning = "Of answers given with 80% confidence, 80% should be right. Below the line is overconfident."
-    return [
-        Section(
-            "Confusion and classes" if confusion else "Labels",
-            plots=confusion,
-            table=result.table(),
-        ),
-        Section(
-            "Calibration",
-            [meaning],
-            [(charts.plot_calibration(result), "Larger points stand for more answers.")],
-        ),
-    ]
+        return [Section("Residuals", plots=plots, table=table)]
+    by_class = Section("Labels", table=table)
+    if isinstance(result.target, Classes):
+        draw = partial(charts.plot_confusion, result)
+        confusion = Responsive(draw(), lambda: draw(10, 12)), "Mistakes lie off the diagonal."
+        by_class = Section("Confusion and classes", plots=[confusion], table=table)
+    text = "Of answers given with 80% confidence, 80% should be right. Below the line is overconfident."
+    calibration = charts.plot_calibration(result), "Larger points stand for more answers."
+    return [by_class, Section("Calibration", [text], [calibration])]
 
 
 def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
-    errors, target = analysis.row_errors(result), model.target
+    title, errors, target = "Worst mistakes", analysis.row_errors(result), model.target
     worst = np.argsort(-errors, kind="stable")[: min(15, np.count_nonzero(errors))]
     if not len(worst):
-        return Section("Worst mistakes", ["There are none."])
+        return Section(title, ["There are none."])
     if model.image_shape and isinstance(target, Classes):
         rows = data.take(np.sort(result.positions[np.argsort(-errors)[:24]]))
-        draw = partial(images.plot_mistakes, model, rows.table, rows.y)
-        plot = Responsive(draw(), lambda: draw(most=12, columns=4))
-        return Section(
-            "Worst mistakes", plots=[(plot, "True class → prediction, and how sure it was.")]
-        )
-
-    def answer(values: Any) -> str:
-        if isinstance(target, Classes):
-            return (
-                f"{target.names[values.argmax()]} ({values.max():.0%})"
-                if np.ndim(values)
-                else target.names[values]
-            )
-        if isinstance(target, Numbers):
-            return ", ".join(show_number(value) for value in values[:4])
-        return ", ".join(
-            name for name, value in zip(target.columns, values, strict=True) if value > 0.5
-        )
-
+        plot = images.responsive_mistakes(model, rows.table, rows.y)
+        return Section(title, plots=[(plot, "True class → prediction, and its confidence.")])
     rows = data.take(result.positions[worst]).load()
     table = [
-        [line, answer(result.y_true[row]), answer(result.y_pred[row]), cells]
+        [line, _label(target, result.y_true[row]), _label(target, result.y_pred[row]), cells]
         for line, row, cells in zip(rows.lines, worst, _cells(rows), strict=True)
     ]
-    return Section(
-        "Worst mistakes", table=[[data.schema.layout.unit, "true", "predicted", "values"], *table]
-    )
+    return Section(title, table=[[data.schema.layout.unit, "true", "predicted", "values"], *table])
+
+
+def _label(target: Target, values: Array) -> str:
+    """One row of `y_true` or `y_pred`, as text."""
+    if isinstance(target, Classes):
+        if np.ndim(values) == 0:
+            return target.names[int(values)]
+        return f"{target.names[values.argmax()]} ({values.max():.0%})"
+    if isinstance(target, Numbers):
+        return ", ".join(show_number(value) for value in values[:4])
+    return ", ".join(target.columns[k] for k in np.flatnonzero(values > 0.5))
 
 
 def _cells(data: Dataset) -> list[str]:
@@ -159,22 +128,15 @@ def _cells(data: Dataset) -> list[str]:
     names = [data.schema.name(at) for at in range(X.shape[1])]
     rows = X.rows() if hasattr(X, "rows") else X.tolist()
     digits = 7 if getattr(X, "dtype", None) == np.float32 else 12
-    return [
-        "; ".join(
-            f"{name} = {_cell(value, digits)}" for name, value in zip(names, row, strict=True)
-        )
-        for row in rows
-    ]
+    cells = [[_cell(value, digits) for value in row] for row in rows]
+    return ["; ".join(map("{} = {}".format, names, row)) for row in cells]
 
 
-def _cell(value: Any, digits: int) -> str:
+def _cell(value: object, digits: int) -> str:
     if value is None or value != value:
         return "(missing)"
-    text = (
-        show_number(value, digits)
-        if isinstance(value, float)
-        else str(value).removesuffix(" 00:00:00")
-    )
+    text = show_number(value, digits) if isinstance(value, float) else str(value)
+    text = text.removesuffix(" 00:00:00")  # of a date
     return text if len(text) <= 80 else text[:79] + "…"
 
 
@@ -182,13 +144,8 @@ def _importance(model: Model, data: Dataset) -> list[Section]:
     if model.image_shape or model.schema.width > _MOST_PERMUTED:
         return []
     data = data.with_sample(0).sample()
-    found = analysis.permutation_importance(model, data.table, data.y, 0, data.weights)
-    text = (
-        "Each column is shuffled in turn. Columns that repeat each other can each look unimportant."
-    )
-    plot = charts.plot_importance(
-        found, "RMSE" if isinstance(model.target, Numbers) else "log loss"
-    )
-    return [
-        Section("Permutation importance", [text], [(plot, "The columns that it relies on most.")])
-    ]
+    importance = analysis.permutation_importance(model, data.table, data.y, 0, data.weights)
+    metric = "RMSE" if isinstance(model.target, Numbers) else "log loss"
+    plots = [(charts.plot_importance(importance, metric), "The columns that it relies on most.")]
+    text = "Each column is shuffled in turn. Correlated columns can each look unimportant."
+    return [Section("Permutation importance", [text], plots)]

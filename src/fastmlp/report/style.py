@@ -3,9 +3,11 @@
 import io
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os.path import commonprefix
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -18,6 +20,14 @@ class Plot(Figure):
 
     def _repr_svg_(self) -> str:
         return as_svg(self)
+
+
+@dataclass
+class Responsive:
+    """A plot that may be too wide for a phone, and what draws a smaller one to show there."""
+
+    wide: Figure
+    narrow: Callable[[], Figure]
 
 
 def new_plot(width: float, height: float) -> Plot:
@@ -35,41 +45,32 @@ def chart(width: float = PHONE_WIDTH, height: float = 3.2) -> tuple[Plot, Axes]:
     return figure, axes
 
 
-def plain(text: Any, most: int = 24) -> str:
-    """A user's text, shortened in the middle, and safe from being read as mathematics."""
+def shorten(text: object, length: int = 24) -> str:
+    """A user's text, shortened in the middle, and escaped so that Matplotlib sees no mathtext."""
     shown = "".join(c if c.isprintable() else " " for c in str(text))
-    if len(shown) > most:
-        shown = f"{shown[: most // 2]}…{shown[-(most - 1 - most // 2) :]}"
+    if len(shown) > length:
+        shown = f"{shown[: length // 2]}…{shown[-(length - 1 - length // 2) :]}"
     return shown.replace("$", r"\$")
 
 
-def distinct(names: Sequence[Any], most: int = 24) -> list[str]:
-    """`plain` of each name, but keeping the part that tells it from the others."""
-    names, shown = list(map(str, names)), [plain(name, most) for name in names]
+def distinct(names: Sequence[object], length: int = 24) -> list[str]:
+    """`shorten` each name, but keep the part that tells it from the others."""
+    full, shown = list(map(str, names)), [shorten(name, length) for name in names]
     for short in {text for text, count in Counter(shown).items() if count > 1}:
-        alike = [at for at, text in enumerate(shown) if text == short]
-        for at in alike:
+        alike = [i for i, text in enumerate(shown) if text == short]
+        for i in alike:
             # Where it first differs from the name that it is most like.
-            common = max(_common_length(names[at], names[other]) for other in alike if other != at)
-            start = max(0, min(common - most // 2, len(names[at]) - most + 1))
-            part = names[at][start : start + most - 2]
-            shown[at] = (
-                "…" * (start > 0) + plain(part, most) + "…" * (start + len(part) < len(names[at]))
-            )
+            common = max(len(commonprefix([full[i], full[j]])) for j in alike if j != i)  # noqa: RUF071
+            start = max(0, min(common - length // 2, len(full[i]) - length + 1))
+            stop = start + length - 2
+            part = shorten(full[i][start:stop], length)
+            shown[i] = "…" * (start > 0) + part + "…" * (stop < len(full[i]))
     counts = Counter(shown)
-    return [f"{text} ({at + 1})" if counts[text] > 1 else text for at, text in enumerate(shown)]
-
-
-def _common_length(a: str, b: str) -> int:
-    return next(
-        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
+    return [f"{text} ({i + 1})" if counts[text] > 1 else text for i, text in enumerate(shown)]
 
 
 def as_svg(figure: Figure) -> str:
     """The figure with its text left as text, which a browser can then set in any script."""
-    import matplotlib
-
     buffer = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

@@ -10,12 +10,12 @@ _RISE = 1.03  # of the validation loss over its lowest, which is more than its n
 
 
 def _error(scores: Scores) -> float:
-    return (
-        scores["rmse"] if "rmse" in scores else 1 - scores.get("label_accuracy", scores["accuracy"])
-    )
+    if "rmse" in scores:
+        return scores["rmse"]
+    return 1 - scores.get("label_accuracy", scores["accuracy"])
 
 
-def _losses_left(stored: Quality, held_out: Scores) -> tuple[float, float, str]:
+def _relative_losses(stored: Quality, held_out: Scores) -> tuple[float, float, str]:
     """The fraction of a constant's loss that remains in training and held out, and that loss's name."""
     constant, training = stored.held_out_constant, stored.training or held_out
     pairs = [(training, stored.training_constant or constant), (held_out, constant)]
@@ -40,9 +40,8 @@ def _turning_point(histories: list[History]) -> int | None:
     for history in histories:
         if len(costs := np.array(history.validation_costs)) >= 4:
             has_risen = costs[-max(1, len(costs) // 10) :].mean() > _RISE * costs.min()
-            epochs += (
-                [int(costs.argmin()) + 1] if has_risen and costs.argmin() < 0.8 * len(costs) else []
-            )
+            if has_risen and costs.argmin() < 0.8 * len(costs):
+                epochs.append(int(costs.argmin()) + 1)
     return int(np.median(epochs)) if len(epochs) > len(histories) / 2 else None
 
 
@@ -62,9 +61,8 @@ def verdict(stored: Quality, histories: list[History], unseen: str) -> str:
         return show_score("rmse" if "rmse" in scores else "accuracy", _error(scores))
 
     facts = f"Its {name} is {f'{show(training)} on its training rows and ' if training else ''}"
-    facts += f"{show(held_out)} on {unseen}" + (
-        f", where a constant's is {show(constant)}." if constant else "."
-    )
+    facts += f"{show(held_out)} on {unseen}"
+    facts += f", where a constant's is {show(constant)}." if constant else "."
     if (latest := stored.latest) and stored.latest_constant:
         facts += (
             f" On the latest rows, that of a model trained only on earlier ones is {show(latest)}, where "
@@ -73,19 +71,18 @@ def verdict(stored: Quality, histories: list[History], unseen: str) -> str:
         facts += ", so it does not predict the future." if stored.fails_on_latest else "."
     if np.isnan(held_out.get("roc_auc", 0)):
         return f"The scored rows are all of one class, so overfitting cannot be judged. {facts}{curves}"
-    left_in_training, left, loss = _losses_left(stored, held_out)
-    gap, summary = left - left_in_training, ""
-    if stored.is_useless:
-        summary = "It is no better than a constant. "
-    if gap > 0.1 or (gap > 0.05 and left > 3 * left_in_training) or (turn and left > 0.8):
-        losses = f"It has {left_in_training:.0%} of a constant's {loss} in training, but {left:.0%} there."
+    train_loss, held_loss, loss = _relative_losses(stored, held_out)
+    gap = held_loss - train_loss
+    summary = "It is no better than a constant. " if stored.is_useless else ""
+    if gap > 0.1 or (gap > 0.05 and held_loss > 3 * train_loss) or (turn and held_loss > 0.8):
+        losses = f"It has {train_loss:.0%} of a constant's {loss} in training, but {held_loss:.0%} there."
         return (
             f"{summary}It overfits. {facts} {losses if training else ''}{curves} More rows help most; "
             "then try more regularisation, such as dropout or weight decay, or a smaller network."
         )
-    if left_in_training > 0.8:
+    if train_loss > 0.8:
         return (
-            f"{summary}It underfits. {facts} It has {left_in_training:.0%} of a constant's {loss}. "
+            f"{summary}It underfits. {facts} It has {train_loss:.0%} of a constant's {loss}. "
             "Try more epochs, a larger network or less regularisation; or the columns may not hold "
             "the answer."
         )
