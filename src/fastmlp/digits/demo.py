@@ -30,9 +30,8 @@ def run_demo(
         net = Network([400, 25, 10], seed=seed)
         history = train(net, X, np.eye(10)[y - 1], solver="lbfgs", lam=lam)
         model = Model.from_network(net)
-        trials[lam] = Trial(
-            lam, model, history, evaluate(model, X, y, lam), evaluate(model, *held_out)
-        )
+        training, test = evaluate(model, X, y, lam), evaluate(model, *held_out)
+        trials[lam] = Trial(lam, model, history, training, test)
     demo = Demo(checks, trials)
     if page:
         from fastmlp.digits.demo_page import write_demo_page

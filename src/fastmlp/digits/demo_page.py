@@ -1,15 +1,15 @@
-"""The demo's page: the exercise told in pictures, for a class."""
+"""The demo's page: the exercise told in plots, for a class."""
 
 from fastmlp.arrays import Array
 from fastmlp.digits.demo_results import Demo
 from fastmlp.digits.exercise import CREDIT
 from fastmlp.files import PathLike
 from fastmlp.report.charts import plot_confusion, plot_costs, plot_sweep
-from fastmlp.report.images import plot_hidden_units, plot_mistakes, plot_pictures
-from fastmlp.report.page import Responsive, Section, write_page
+from fastmlp.report.images import plot_hidden_units, plot_pictures, responsive_mistakes
+from fastmlp.report.page import Section, write_page
 
 
-def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held: Array) -> None:
+def write_demo_page(path: PathLike, demo: Demo, X: Array, X_test: Array, y_test: Array) -> None:
     """Write the page for a finished demo."""
     main, trials = demo.main, list(demo.trials.values())
     samples = X.reshape(10, -1, 400)[:, :6].transpose(1, 0, 2).reshape(-1, 400)
@@ -20,21 +20,29 @@ def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held:
         (f"{main.history.seconds:.2f} s", "to train"),
         (f"{main.model.networks[0].parameters.size:,}", "parameters"),
     ]
+    checks = [
+        [f"{lam:g}", f"{check.relative_difference:.1e}", "passed" if check else "FAILED"]
+        for lam, check in demo.checks.items()
+    ]
+    examples = plot_pictures(samples, order="F", columns=10)
+    worst = responsive_mistakes(main.model, X_test, y_test)
+    training = [trial.training.accuracy for trial in trials]
+    held_out = [trial.held_out.accuracy for trial in trials]
+    curves = plot_sweep(list(demo.trials), training, held_out)
+    hidden_units = [
+        (plot_hidden_units(t.model), f"lambda {t.lam:g}: {t.held_out.accuracy:.1%} held out")
+        for t in trials
+    ]
     sections = [
         Section(
             "The data",
             [
-                f"The network learns from {main.training.rows:,} pictures of 20 by 20 pixels. Its 400 "
+                f"The network learns from {main.training.rows:,} images of 20 by 20 pixels. Its 400 "
                 "inputs feed 25 hidden units, which feed 10 outputs, one for each digit; every unit "
                 f"is a sigmoid. Another {main.held_out.rows:,} digits, by other writers, are held "
                 "out to test it."
             ],
-            [
-                (
-                    plot_pictures(samples, order="F", columns=10),
-                    "Six training examples of each digit.",
-                )
-            ],
+            [(examples, "Six training examples of each digit.")],
         ),
         Section(
             "Is the gradient right?",
@@ -43,11 +51,7 @@ def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held:
                 "that, nudge each weight of a tiny 3-5-3 network up and down by 0.0001 and see how "
                 "the cost changes. A correct gradient differs from this by under one part in a billion."
             ],
-            table=[["lambda", "relative difference", "verdict"]]
-            + [
-                [f"{lam:g}", f"{check.relative_difference:.1e}", "passed" if check else "FAILED"]
-                for lam, check in demo.checks.items()
-            ],
+            table=[["lambda", "relative difference", "verdict"], *checks],
         ),
         Section(
             "Training",
@@ -71,15 +75,7 @@ def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held:
         Section(
             "Its worst mistakes",
             ["These are the held-out digits that it got wrong with the most confidence."],
-            [
-                (
-                    Responsive(
-                        plot_mistakes(main.model, X_held, y_held),
-                        lambda: plot_mistakes(main.model, X_held, y_held, 12, 4),
-                    ),
-                    "True digit → its reading, and how sure it was.",
-                )
-            ],
+            [(worst, "True digit → prediction, and its confidence.")],
         ),
         Section(
             "From overfitting to underfitting",
@@ -88,16 +84,7 @@ def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held:
                 "the held-out digits is at its widest: it overfits. A little narrows the gap. Too "
                 "much keeps the weights so small that both accuracies fall: it underfits."
             ],
-            [
-                (
-                    plot_sweep(
-                        list(demo.trials),
-                        [trial.training.accuracy for trial in trials],
-                        [trial.held_out.accuracy for trial in trials],
-                    ),
-                    "The same initial weights, trained at each lambda.",
-                )
-            ],
+            [(curves, "The same initial weights, trained at each lambda.")],
             demo.sweep_table(),
         ),
         Section(
@@ -107,13 +94,7 @@ def write_demo_page(path: PathLike, demo: Demo, X: Array, X_held: Array, y_held:
                 "ink on blue inhibits it. Without regularisation the weights are noisy. As lambda grows "
                 "they smooth into strokes, until the units begin to repeat each other."
             ],
-            [
-                (
-                    plot_hidden_units(t.model),
-                    f"lambda {t.lam:g}: {t.held_out.accuracy:.1%} held out",
-                )
-                for t in trials
-            ],
+            hidden_units,
             gallery=True,
         ),
     ]

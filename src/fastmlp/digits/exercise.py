@@ -19,10 +19,8 @@ def load_digits(split: str = "train") -> tuple[NDArray[np.float64], NDArray[np.i
     "train" is the exercise's 5,000 digits. "test" is 2,000 others, from MNIST's test split.
     """
     check_choice("split", split, ("train", "test"))
-    with (
-        (resources.files(__package__) / "mnist_sample.npz").open("rb") as file,
-        np.load(file) as arrays,
-    ):
+    sample = resources.files(__package__) / "mnist_sample.npz"
+    with sample.open("rb") as file, np.load(file) as arrays:
         images, digits = arrays[f"{split}_images"], arrays[f"{split}_digits"].astype(np.int64)
     return SHAPE.flatten(shrink(images / 255, 20, 20)), np.where(digits == 0, 10, digits)
 

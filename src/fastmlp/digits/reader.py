@@ -5,10 +5,10 @@ import os
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from fastmlp.arrays import Array
@@ -17,12 +17,15 @@ from fastmlp.digits.ink import find_ink
 from fastmlp.digits.marks import Mark, find_marks
 from fastmlp.encoding.targets import Classes
 from fastmlp.exports.modelfile import load
+from fastmlp.files import PathLike
 from fastmlp.io.images import as_grey, open_grey
 from fastmlp.model.adapters import ModelLike, as_model
 from fastmlp.model.model import Model
 
-SURE = 0.85
-_LONGEST, _MOST_PIXELS = 2100, 1_500_000  # of the picture that is worked on
+ImageLike: TypeAlias = PathLike | Image.Image | ArrayLike
+
+MIN_CONFIDENCE = 0.85
+_MAX_SIDE, _MAX_PIXELS = 2100, 1_500_000  # of the image that is worked on
 
 
 @dataclass
@@ -30,9 +33,9 @@ class Digit:
     """One digit that was found.
 
     Attributes:
-        box: Left, top, right and bottom, in the pixels of the upright picture.
+        box: Its bounding box: left, top, right and bottom, in pixels of the upright image.
         doubt: Why it may be wrong, or "" if there is no reason to think so.
-        seen: The picture that the network was given.
+        seen: The image that the network was given.
     """
 
     text: str
@@ -45,7 +48,7 @@ class Digit:
 
 @dataclass
 class Reading:
-    """The digits of one picture, row by row. `image` is the grey copy that was read."""
+    """The digits of one image, row by row. `image` is the grey copy that was read."""
 
     digits: list[Digit]
     size: tuple[int, int]
@@ -80,94 +83,73 @@ def bundled_model() -> Model:
         return load(path)
 
 
-def digit_model(model: ModelLike | None) -> Any:
-    """The given model or the bundled one, if it can read pictures."""
+def digit_model(model: ModelLike | None) -> Model:
+    """The given model or the bundled one, if it can read images."""
     model = bundled_model() if model is None else as_model(model)
-    if (
-        model.image_shape is None
-        or not isinstance(model.target, Classes)
-        or model.schema.width != model.encoder.width
-    ):
-        raise ValueError("reading needs a classifier of pictures; train one with --picture HxW")
+    has_only_pixels = model.image_shape and model.schema.width == model.encoder.width
+    if not has_only_pixels or not isinstance(model.target, Classes):
+        raise ValueError("reading needs a classifier of images; train one with --picture HxW")
     return model
 
 
-def locate(image: Any) -> tuple[Image.Image, tuple[int, int], list[list[Mark]], NDArray[np.uint8]]:
-    """The picture at its working size, its full size, its rows of marks, and all their frames."""
+def _from_array(array: Array) -> Image.Image:
+    if array.ndim not in (2, 3) or not array.size:
+        raise ValueError(f"an image needs a height and a width; its shape is {array.shape}")
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    if array.dtype != np.uint8:
+        low = min(0, array.min())
+        array = np.rint((array - low) * (255 / max(1, array.max() - low))).astype(np.uint8)
+    return Image.fromarray(array)
+
+
+def locate(image: ImageLike) -> tuple[Image.Image, tuple[int, int], list[list[Mark]], Array]:
+    """The image at its working size, its full size, its rows of marks, and all their frames."""
     if isinstance(image, str | os.PathLike):
         grey, size = open_grey(Path(image), at_least=1000)
     else:
-        if not isinstance(image, Image.Image):
-            array = np.asarray(image)
-            if array.ndim not in (2, 3) or not array.size:
-                raise ValueError(
-                    f"a picture needs a height and a width; its shape is {array.shape}"
-                )
-            array = array[..., 0] if array.shape[2:] == (1,) else array
-            if array.dtype != np.uint8:
-                array = np.rint(
-                    (array - min(0, array.min()))
-                    * (255 / max(1, array.max() - min(0, array.min())))
-                ).astype(np.uint8)
-            image = Image.fromarray(array)
-        grey = as_grey(image)
+        grey = as_grey(image if isinstance(image, Image.Image) else _from_array(np.asarray(image)))
         size = grey.size
-    factor = max(max(grey.size) / _LONGEST, (grey.width * grey.height / _MOST_PIXELS) ** 0.5)
+    factor = max(max(grey.size) / _MAX_SIDE, (grey.width * grey.height / _MAX_PIXELS) ** 0.5)
     if factor > 1:
-        grey = grey.resize(
-            (max(1, round(grey.width / factor)), max(1, round(grey.height / factor))),
-            Image.Resampling.BOX,
-        )
+        width, height = (max(1, round(side / factor)) for side in grey.size)
+        grey = grey.resize((width, height), Image.Resampling.BOX)
     contrast, mask = find_ink(np.asarray(grey))
     rows = find_marks(mask)
     frames = np.array([frame(contrast, mark) for row in rows for mark in row], np.uint8)
     return grey, size, rows, frames.reshape(-1, SIDE, SIDE)
 
 
-def read_digits(image: Any, model: ModelLike | None = None) -> Reading:
+def read_digits(image: ImageLike, model: ModelLike | None = None) -> Reading:
     """Read one digit, or rows of separate digits.
 
     Args:
         image: A file's path, a Pillow image or an array.
-        model: A `Model`, an estimator or a `Network` of pictures. By default the bundled one.
+        model: A `Model`, an estimator or a `Network` of images. By default the bundled one.
     """
     model = digit_model(model)
     grey, size, rows, frames = locate(image)
     if not rows:
         return Reading([], size, grey)
+    assert model.image_shape and isinstance(model.target, Classes)
     inputs = as_inputs(frames, model)
-    found = zip(
-        model.predict_values(inputs, warn=False), model.image_shape.upright(inputs), strict=True
-    )
+    probabilities = model.predict_values(inputs, warn=False)
+    images = model.image_shape.upright(inputs)
+    marks = [(number, mark) for number, row in enumerate(rows) for mark in row]
     digits, scale = [], np.tile(np.divide(size, grey.size), 2)
-    for number, row in enumerate(rows):
-        for mark, (P, seen) in zip(row, found, strict=False):
-            down, across = mark.place
-            left, top, right, bottom = (
-                np.rint(scale * [across.start, down.start, across.stop, down.stop])
-                .astype(int)
-                .tolist()
-            )
-            doubt = _doubt(mark, row, float(P.max()))
-            digits.append(
-                Digit(
-                    model.target.names[P.argmax()],
-                    number,
-                    (left, top, right, bottom),
-                    float(P.max()),
-                    doubt,
-                    seen,
-                )
-            )
+    for (row, mark), P, seen in zip(marks, probabilities, images, strict=True):
+        y, x = mark.box
+        box = tuple(np.rint(scale * [x.start, y.start, x.stop, y.stop]).astype(int).tolist())
+        text, confidence = model.target.names[P.argmax()], float(P.max())
+        digits.append(Digit(text, row, box, confidence, _doubt(mark, rows[row], confidence), seen))
     return Reading(digits, size, grey)
 
 
 def _doubt(mark: Mark, row: list[Mark], confidence: float) -> str:
-    height, width = mark.own.shape
+    height, width = mark.mask.shape
     if width > 1.3 * height:
         return "it is too wide for one digit, and may be several that touch"
-    if mark.own.mean() > 0.68 and width > 0.5 * height:
+    if mark.mask.mean() > 0.68 and width > 0.5 * height:
         return "it is a blot, not strokes"
-    if not 0.55 < height / np.median([len(other.own) for other in row]) < 1.8:
+    if not 0.55 < height / np.median([len(other.mask) for other in row]) < 1.8:
         return "its size is unlike its neighbours'"
-    return "the network is unsure" if confidence < SURE else ""
+    return "the network is unsure" if confidence < MIN_CONFIDENCE else ""
