@@ -6,7 +6,7 @@ import io
 import os
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -52,12 +52,12 @@ def _options(
     """Train multilayer perceptrons fast on a CPU. Start with: fastmlp demo"""
 
 
-def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+def _show_warning(message: object, *_: object, **__: object) -> None:
     tell(f"warning: {message}")
 
 
 def _make_output_safe() -> None:
-    """Spell out what a narrow code page lacks, and buffer: an unbuffered write may be short unnoticed."""
+    """Escape what the encoding lacks, and buffer: an unbuffered write can be partial unnoticed."""
     if sys.stdout is sys.__stdout__ and isinstance(sys.stdout, io.TextIOWrapper):
         if isinstance(sys.stdout.buffer, io.RawIOBase):
             buffer = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
@@ -66,7 +66,7 @@ def _make_output_safe() -> None:
 
 
 def _drop_unwritten_output() -> None:
-    """Or else Python would try again at exit, and fail with another status."""
+    """Discard what cannot be flushed, or Python would retry at exit and change the exit status."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -74,7 +74,7 @@ def _drop_unwritten_output() -> None:
 
 
 def main() -> None:
-    """Run a command. What is wrong with the input is a message and exit status 1."""
+    """Run a command. Bad input gives a message and exit status 1, not a traceback."""
     warnings.showwarning = _show_warning
     # Importing libraries makes millions of lasting objects. Searching them for garbage, then and
     # at exit, would take a fifth of a short command's time.

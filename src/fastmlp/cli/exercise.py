@@ -6,20 +6,18 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 import fastmlp
-from fastmlp.cli.options import Json, Seed
+from fastmlp.cli.options import Json, Seed, output_option
 from fastmlp.cli.printing import say, say_json, say_table, status
 
 
 def demo(
-    page: Annotated[
-        Path, Option("--output", "-o", metavar="PAGE", help="The page to write.")
-    ] = Path("fastmlp-demo.html"),
+    page: Annotated[Path, output_option("PAGE", "The page to write.")] = Path("fastmlp-demo.html"),
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -30,10 +28,8 @@ def demo(
         say_json({**result.as_dict(), "page": str(page)})
         return
     for lam, checked in result.checks.items():
-        say(
-            f"Gradient check at lambda {lam:g}: {'passed' if checked else 'FAILED'}, "
-            f"relative difference {checked.relative_difference:.1e}"
-        )
+        verdict, difference = "passed" if checked else "FAILED", checked.relative_difference
+        say(f"Gradient check at lambda {lam:g}: {verdict}, relative difference {difference:.1e}")
     main = result.main
     say(f"\nTrained 400-25-10 at lambda {main.lam:g} in {main.history.seconds:.2f} s")
     say(f"Training: {main.training}\nHeld out: {main.held_out}\n")
@@ -56,8 +52,8 @@ def check(
     """Compare backpropagation with finite differences on a 3-5-3 network."""
     # What the learner's code prints must not mix with the result.
     with contextlib.redirect_stdout(sys.stderr):
-        theirs = _import_function(function) if function else None
-        results = {lam: fastmlp.check_small_network(theirs, lam) for lam in (0.0, 3.0)}
+        imported = _import_function(function) if function else None
+        results = {lam: fastmlp.check_small_network(imported, lam) for lam in (0.0, 3.0)}
     passed = all(results.values())
     if as_json:
         checks = [{"lambda": lam, **result.as_dict()} for lam, result in results.items()]
@@ -75,22 +71,22 @@ def check(
     raise typer.Exit(0 if passed else 1)
 
 
-def _import_function(reference: str) -> Callable[..., Any]:
+def _import_function(reference: str) -> Callable[..., object]:
     file, _, name = reference.rpartition(":")
     if not file or not name.isidentifier():
         raise ValueError(f"name a function as FILE.py:FUNCTION; got {reference!r}")
     if not Path(file).is_file():
         raise ValueError(f"{file}: no such file")
     sys.path.insert(0, str(Path(file).resolve().parent))  # as when the file is run
-    with _blaming(file):
+    with _error_context(file):
         found = runpy.run_path(file).get(name)
     if not callable(found):
         raise ValueError(f"{file} defines no function {name}")
-    return _blaming(file)(found)
+    return _error_context(file)(found)
 
 
 @contextlib.contextmanager
-def _blaming(file: str) -> Iterator[None]:
+def _error_context(file: str) -> Iterator[None]:
     """Report an exception in the learner's file by its line."""
     try:
         yield

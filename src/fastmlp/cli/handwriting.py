@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,9 +11,14 @@ from typer import Argument, Option
 import fastmlp
 from fastmlp.cli.options import Json
 from fastmlp.cli.printing import say, say_json, tell
+from fastmlp.errors import error_context
+from fastmlp.files import check_outputs
+
+if TYPE_CHECKING:
+    from fastmlp.digits.reader import Reading
 
 OwnModel = Annotated[
-    Path | None, Option("--model", help="Your own model of pictures, or a .mat of Thetas.")
+    Path | None, Option("--model", help="Your own model of images, or a .mat of Thetas.")
 ]
 
 
@@ -25,23 +30,23 @@ def read(
         Option(
             "--annotate",
             "-o",
-            help="Save each picture beside what the network saw: a file, or for several a folder.",
+            help="Save each image beside what the network saw: a file, or for several a folder.",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Read the handwritten digits in pictures."""
+    """Read the handwritten digits in images."""
     from fastmlp.digits.reader import digit_model
-    from fastmlp.errors import error_context
 
-    outputs = _annotation_paths(annotate, images, model_path)
+    outputs = _annotation_paths(annotate, images) if annotate else [None] * len(images)
+    check_outputs(outputs, [*images, model_path])
     model = digit_model(fastmlp.load(model_path) if model_path else None)
-    results: list[dict[str, Any]] = []
+    results: list[dict[str, object]] = []
     for image, output in zip(images, outputs, strict=True):
         try:
             with error_context(image):
                 reading = fastmlp.read_digits(image, model)
-        except (ValueError, OSError) as error:  # one bad file does not cost the others
+        except (ValueError, OSError) as error:  # one bad file must not stop the others
             problem = f"{image}: {error.strerror}" if isinstance(error, OSError) else str(error)
             results.append({"file": str(image), "text": "", "digits": [], "error": problem})
             tell(f"error: {problem}")
@@ -56,7 +61,7 @@ def read(
     raise typer.Exit(any("error" in result for result in results))
 
 
-def _print(image: Path, reading: Any, is_named: bool) -> None:
+def _print(image: Path, reading: "Reading", is_named: bool) -> None:
     if is_named:
         say(f"{image}: {reading.text.replace(chr(10), ' ')}")
     elif reading.digits:
@@ -68,21 +73,14 @@ def _print(image: Path, reading: Any, is_named: bool) -> None:
             tell(f"{image}: digit {number}, read as {digit.text}, is doubtful: {digit.doubt}")
 
 
-def _annotation_paths(given: Path | None, images: list[Path], model: Path | None) -> list[Any]:
-    from fastmlp.files import check_outputs
-
-    if given is None:
-        return [None] * len(images)
-    paths = [given]
-    if len(images) > 1 or given.is_dir():
-        given.mkdir(exist_ok=True)
-        is_unique = len({image.stem for image in images}) == len(images)
-        paths = [
-            given / f"{'' if is_unique else f'{i}-'}{image.stem}-read.png"
-            for i, image in enumerate(images, 1)
-        ]
-    check_outputs(paths, [*images, model])
-    return paths
+def _annotation_paths(given: Path, images: list[Path]) -> list[Path]:
+    if len(images) == 1 and not given.is_dir():
+        return [given]
+    given.mkdir(exist_ok=True)
+    stems = [image.stem for image in images]
+    if len(set(stems)) < len(stems):
+        stems = [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
+    return [given / f"{stem}-read.png" for stem in stems]
 
 
 def draw(

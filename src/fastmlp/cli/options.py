@@ -1,4 +1,4 @@
-"""Options that several commands share, and the small languages that some are written in."""
+"""Options that several commands share, and the parsers of their values."""
 
 import csv
 import functools
@@ -6,10 +6,17 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.models import OptionInfo
 
+import fastmlp
+
+if TYPE_CHECKING:
+    from fastmlp.data.dataset import Dataset
+
+Repeated = list[str] | None  # the values of an option that may be given several times
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A saved model, or a .mat of Thetas.")]
 DataPath = Annotated[
     Path,
@@ -35,7 +42,16 @@ Holdout = Annotated[
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 
 
-def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
+def output_option(metavar: str, help: str) -> OptionInfo:
+    """The option that names the file to write."""
+    return Option("--output", "-o", metavar=metavar, help=help)
+
+
+def _columns(help: str) -> OptionInfo:
+    return Option(metavar="COLUMNS", help=help)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """A command whose dataclass parameters are spread out into options of their own."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {
@@ -43,10 +59,10 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
     }
 
     @functools.wraps(command)
-    def run(**given: Any) -> Any:
+    def run(**given: object) -> None:
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        return command(**given)
+        command(**given)
 
     spread = [p for name, p in own.items() if name not in groups]
     spread += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
@@ -56,34 +72,22 @@ def with_groups(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @dataclass
-class Reading:
+class ReadOptions:
     """How to read DATA."""
 
     target: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMNS", help="The label: names or positions (0 first, -1 last), with commas."
-        ),
+        str | None, _columns("The label: names or positions (0 first, -1 last), with commas.")
     ] = None
-    labels: Annotated[Path | None, Option(metavar="FILE", help="A file that holds the labels.")] = (
-        None
-    )
-    drop: Annotated[list[str] | None, Option(metavar="COLUMNS", help="Columns to leave out.")] = (
-        None
-    )
-    categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMNS", help="Columns of categories, such as codes.")
-    ] = None
-    numeric: Annotated[
-        list[str] | None,
-        Option(metavar="COLUMNS", help="Columns of numbers; other text is missing."),
-    ] = None
+    labels: Annotated[Path | None, Option(metavar="FILE", help="A file of the labels.")] = None
+    drop: Annotated[Repeated, _columns("Columns to leave out.")] = None
+    categorical: Annotated[Repeated, _columns("Categorical columns, such as codes.")] = None
+    numeric: Annotated[Repeated, _columns("Numeric columns; text in them is missing.")] = None
     date_format: Annotated[
-        list[str] | None, Option(metavar="[COLUMN=]FORMAT", help="Such as %d/%m/%Y or born=%Y%m%d.")
+        Repeated, Option(metavar="[COLUMN=]FORMAT", help="Such as %d/%m/%Y or born=%Y%m%d.")
     ] = None
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="The rows' weights.")] = None
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="Sample weights.")] = None
     header: Annotated[
-        bool | None, Option("--header/--no-header", help="Whether row 1 is names.")
+        bool | None, Option("--header/--no-header", help="Whether row 1 holds column names.")
     ] = None
     separator: Annotated[str | None, Option(help="Between a text table's columns.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, . or ,")] = None
@@ -99,32 +103,30 @@ class Reading:
         Literal["rows", "columns"] | None, Option(help="How a row lists pixels.")
     ] = None
 
-    def arguments(self) -> dict[str, Any]:
-        """These options as arguments of `read_data`."""
-        given = dict(vars(self))
+    def open(self, path: Path, **more: Any) -> "Dataset":
+        """Call `open_data` with these options and `more`."""
+        given = vars(self) | more
         shape = whole_numbers("--picture", given.pop("picture") or "", "x")
         if self.picture and len(shape) != 2:
             raise ValueError(
                 f"--picture takes a height and a width, such as 28x28; got {self.picture!r}"
             )
-        order = {"rows": "C", "columns": "F", None: None}[given.pop("pixel_order")]
-        return {
-            **given,
-            "target": self.target and _names([self.target]),
-            **{name: _names(given[name] or []) for name in ("drop", "categorical", "numeric")},
-            "date_format": _date_formats(self.date_format or []),
-            "shape": shape or None,
-            "order": order,
-        }
+        given["shape"] = shape or None
+        given["order"] = {"rows": "C", "columns": "F", None: None}[given.pop("pixel_order")]
+        given["target"] = self.target and _names([self.target])
+        for name in ("drop", "categorical", "numeric"):
+            given[name] = _names(given[name] or [])
+        given["date_format"] = _date_formats(self.date_format or [])
+        return fastmlp.open_data(path, **given)
 
 
 @dataclass
-class Splitting:
-    """How rows are set aside, if not at random."""
+class SplitOptions:
+    """How to split the rows, if not at random."""
 
     group: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="Keep rows with one value together, such as a patient's."),
+        Option(metavar="COLUMN", help="Never split a group of rows, such as a patient's."),
     ] = None
     time: Annotated[str | None, Option(metavar="COLUMN", help="Test on the latest rows.")] = None
 
@@ -144,7 +146,7 @@ def _date_formats(given: list[str]) -> str | dict[str, str] | None:
 
 
 @dataclass
-class Settings:
+class RecipeOptions:
     """Changes to the recipe that both `train` and `sweep` take."""
 
     activation: Annotated[
@@ -160,11 +162,9 @@ class Settings:
     quantile: Annotated[float | None, Option(help="Predict this quantile.")] = None
     solver: Annotated[str | None, Option(help="lbfgs, cg, tnc, gd, sgd, adam or rmsprop.")] = None
     batch_size: Annotated[int | None, Option(min=1, help="Rows in each update.")] = None
-    weight_decay: Annotated[float | None, Option(help="Decoupled weight decay, as in AdamW.")] = (
-        None
-    )
+    weight_decay: Annotated[float | None, Option(help="Decoupled, as in AdamW.")] = None
     ensemble: Annotated[int | None, Option(min=1, help="How many networks to average.")] = None
-    augment: Annotated[bool, Option("--augment", help="Distort the images in training.")] = False
+    augment: Annotated[bool, Option("--augment", help="Distort the training images.")] = False
 
     def changes(self, **more: Any) -> dict[str, Any]:
         """These options and `more`, as fields of a recipe."""
@@ -174,12 +174,8 @@ class Settings:
         if self.activation and "," in self.activation:
             given["activation"] = _names([self.activation])
         by_loss = loss_settings(given.pop("loss"), given.pop("quantile"))
-        return {
-            name: value
-            for part in (given, by_loss)
-            for name, value in part.items()
-            if value is not None
-        }
+        settings = [*given.items(), *by_loss.items()]
+        return {name: value for name, value in settings if value is not None}
 
 
 def whole_numbers(option: str, text: str, separator: str = ",") -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Results to standard output, progress to standard error, and users' text as nothing but text."""
+"""Results go to standard output and progress to standard error, with control characters escaped."""
 
 import contextlib
 import json
@@ -6,34 +6,28 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 
-def printable(text: Any) -> str:
-    """Text whose control characters are spelled out, so that a terminal does not obey them."""
+def printable(text: object) -> str:
+    """Text whose control characters are escaped, so that a terminal does not obey them."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
-def say(text: Any = "") -> None:
+def say(text: object = "") -> None:
     """Print a result."""
     print(printable(text))
 
 
-def tell(text: Any) -> None:
-    """Print progress, a warning or an error."""
-    print(printable(text), file=sys.stderr)
+def tell(*lines: object) -> None:
+    """Print progress, notes, a warning or an error."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
-def tell_notes(dataset: Any) -> None:
-    """Print what reading a dataset skipped, changed or assumed."""
-    for note in dataset.notes if dataset else ():
-        tell(note)
-
-
-def say_json(data: Any) -> None:
+def say_json(data: object) -> None:
     """Print strict JSON, in which a number that is not finite is null."""
 
-    def strict(value: Any) -> Any:
+    def strict(value: object) -> object:
         if isinstance(value, dict):
             return {key: strict(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
@@ -43,18 +37,16 @@ def say_json(data: Any) -> None:
     print(json.dumps(strict(data), indent=2))
 
 
-def say_table(rows: Sequence[Sequence[Any]]) -> None:
-    """Print rows in columns, the first to the left and the others to the right."""
+def say_table(rows: Sequence[Sequence[object]]) -> None:
+    """Print rows in columns, the first aligned left and the others right."""
     from rich.cells import cell_len
 
     cells = [[printable(cell).replace("\n", "\\n") for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for first, *rest in cells:
-        gaps = [
-            " " * (width - cell_len(cell))
-            for width, cell in zip(widths, (first, *rest), strict=True)
-        ]
-        print("  ".join([first + gaps[0], *map(str.__add__, gaps[1:], rest)]).rstrip())
+    for row in cells:
+        pads = [" " * (width - cell_len(cell)) for width, cell in zip(widths, row, strict=True)]
+        rest = [pad + cell for pad, cell in zip(pads[1:], row[1:], strict=True)]
+        print("  ".join([row[0] + pads[0], *rest]).rstrip())
 
 
 @contextlib.contextmanager

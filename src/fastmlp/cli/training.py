@@ -2,27 +2,30 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
+from typer.models import OptionInfo
 
 import fastmlp
 from fastmlp.cli.options import (
     DataPath,
     Holdout,
     Json,
-    Reading,
+    ReadOptions,
     RecipeName,
+    RecipeOptions,
+    Repeated,
     Scheduler,
     Seed,
-    Settings,
-    Splitting,
+    SplitOptions,
     Task,
     Threads,
     pairs,
     whole_numbers,
 )
-from fastmlp.cli.printing import say, say_json, say_table, status, tell, tell_notes
+from fastmlp.cli.printing import say, say_json, say_table, status, tell
+from fastmlp.files import check_outputs
 
 if TYPE_CHECKING:
     from fastmlp.training.holdout import Outcome
@@ -32,9 +35,9 @@ _LAMBDAS = [0.0, 0.3, 1.0, 3.0, 10.0, 30.0]
 
 def train(
     data: DataPath,
-    reading: Reading,
-    splitting: Splitting,
-    settings: Settings,
+    reading: ReadOptions,
+    splitting: SplitOptions,
+    settings: RecipeOptions,
     model_path: Annotated[Path, Option("-o", metavar="MODEL", help="Where to save the model.")],
     task: Task = None,
     recipe: RecipeName = "auto",
@@ -42,15 +45,13 @@ def train(
         str | None, Option(metavar="SIZES", help="Hidden layers, such as 64,64.")
     ] = None,
     epochs: Annotated[int | None, Option(min=1, help="Passes over the data.")] = None,
-    lam: Annotated[
-        float | None, Option("--lambda", help="The strength of L2 regularisation.")
-    ] = None,
+    lam: Annotated[float | None, Option("--lambda", help="L2 regularisation strength.")] = None,
     learning_rate: Annotated[
         float | None, Option("--learning-rate", "--step-size", help="The peak learning rate.")
     ] = None,
     dropout: Annotated[float | None, Option(help="The fraction of hidden units dropped.")] = None,
-    metric: Annotated[str | None, Option(help="What the best epoch is chosen by.")] = None,
-    balance: Annotated[bool, Option("--balance", help="Weight rare classes up.")] = False,
+    metric: Annotated[str | None, Option(help="The metric that picks the best epoch.")] = None,
+    balance: Annotated[bool, Option("--balance", help="Use balanced class weights.")] = False,
     holdout: Holdout = None,
     label_names: Annotated[
         str | None, Option(metavar="PAIRS", help="Display names, such as 10=0.")
@@ -58,14 +59,13 @@ def train(
     checkpoint_every: Annotated[
         float, Option(metavar="SECONDS", min=0, help="Save MODEL.checkpoint this often.")
     ] = 300,
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Resume from the checkpoint.")] = False,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, and report its quality on held-out rows."""
-    from fastmlp.files import check_outputs
     from fastmlp.training.parallel import on_cluster
     from fastmlp.training.progress import progress
 
@@ -80,10 +80,9 @@ def train(
         dropout=dropout,
         metric=metric,
     )
-    dataset = fastmlp.open_data(data, task=task, **reading.arguments(), **vars(splitting))
-    check_outputs(
-        [model_path, checkpoints.path if checkpoints.path.is_file() else None], dataset.files
-    )
+    dataset = reading.open(data, task=task, **vars(splitting))
+    old_checkpoint = checkpoints.path if checkpoints.path.is_file() else None
+    check_outputs([model_path, old_checkpoint], dataset.files)
     with fastmlp.use_threads(threads), on_cluster(scheduler), progress(True) as callback:
         outcome = fastmlp.train_on(
             dataset,
@@ -141,15 +140,15 @@ def _say_scores(outcome: "Outcome") -> None:
     say()
 
 
-def _values(*names: str, help: str) -> Any:
+def _values(*names: str, help: str) -> OptionInfo:
     return Option(*names, metavar="VALUES", help=help)
 
 
 def sweep(
     data: DataPath,
-    reading: Reading,
-    splitting: Splitting,
-    settings: Settings,
+    reading: ReadOptions,
+    splitting: SplitOptions,
+    settings: RecipeOptions,
     model_path: Annotated[
         Path, Option("-o", metavar="MODEL", help="Where to save the best model.")
     ] = Path("best.safetensors"),
@@ -159,26 +158,23 @@ def sweep(
     task: Task = None,
     recipe: RecipeName = "auto",
     hidden: Annotated[
-        list[str] | None,
-        Option(metavar="SIZES", help="Shapes to try, such as 25/100/64,64; or repeat the option."),
+        Repeated, Option(metavar="SIZES", help="Layers to try, such as 25/100/64,64. Repeatable.")
     ] = None,
     lam: Annotated[
-        list[str] | None, _values("--lambda", help="Such as 0,1,10. Swept if nothing else is.")
+        Repeated, _values("--lambda", help="Such as 0,1,10. Swept if nothing else is.")
     ] = None,
     learning_rate: Annotated[
-        list[str] | None, _values("--learning-rate", "--step-size", help="Such as 0.001,0.01.")
+        Repeated, _values("--learning-rate", "--step-size", help="Such as 0.001,0.01.")
     ] = None,
-    epochs: Annotated[list[str] | None, _values(help="Such as 10,30,100.")] = None,
-    dropout: Annotated[list[str] | None, _values(help="Such as 0,0.1,0.3.")] = None,
+    epochs: Annotated[Repeated, _values(help="Such as 10,30,100.")] = None,
+    dropout: Annotated[Repeated, _values(help="Such as 0,0.1,0.3.")] = None,
     rows: Annotated[
-        list[str] | None,
+        Repeated,
         _values("--rows", "--train-size", help="A learning curve: counts, or fractions up to 1."),
     ] = None,
-    folds: Annotated[
-        int | None, Option(min=2, help="Cross-validate, in place of one split.")
-    ] = None,
+    folds: Annotated[int | None, Option(min=2, help="Use k-fold cross-validation.")] = None,
     metric: Annotated[
-        str | None, Option(help="What to compare by. [default: accuracy or rmse]")
+        str | None, Option(help="The metric to compare by. [default: accuracy or rmse]")
     ] = None,
     holdout: Holdout = None,
     scheduler: Scheduler = None,
@@ -187,36 +183,23 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Train over a grid of settings, and keep the best model."""
-    from fastmlp.files import check_outputs
     from fastmlp.training.parallel import on_cluster
 
     page, journal = page or Path(f"{model_path}.html"), Path(f"{model_path}.trials")
     check_outputs([model_path, page, journal], [data, reading.labels])
-    lists = {
-        "lam": lam,
-        "learning_rate": learning_rate,
-        "epochs": epochs,
-        "dropout": dropout,
-        "rows": rows,
-    }
-    grid: dict[str, list[Any]] = {
-        name: _numbers(name, given) for name, given in lists.items() if given
-    }
+    grid = _grid(lam=lam, learning_rate=learning_rate, epochs=epochs, dropout=dropout, rows=rows)
     if hidden:
-        grid["hidden"] = [
-            whole_numbers("--hidden", shape)
-            for shape in "/".join(hidden).replace(";", "/").split("/")
-        ]
-    fixed = {
-        name: grid.pop(name)[0] for name in list(grid) if len(grid[name]) == 1 and name != "rows"
-    }
+        shapes = "/".join(hidden).replace(";", "/").split("/")
+        grid["hidden"] = [whole_numbers("--hidden", shape) for shape in shapes]
+    single = [name for name, values in grid.items() if len(values) == 1 and name != "rows"]
+    fixed = {name: grid.pop(name)[0] for name in single}
     if not grid and "lam" in fixed:
         raise ValueError(
             "give two or more values of some setting, such as --lambda 0,1,10 or --hidden 25/100"
         )
-    dataset = fastmlp.open_data(data, task=task, **reading.arguments(), **vars(splitting))
+    dataset = reading.open(data, task=task, **vars(splitting))
     check_outputs([model_path, page, journal], dataset.files)
-    tell_notes(dataset)
+    tell(*dataset.notes)
     with fastmlp.use_threads(threads), on_cluster(scheduler), status() as show:
         result = fastmlp.sweep(
             dataset,
@@ -243,10 +226,15 @@ def sweep(
     say(f"Saved {model_path}, and drew the curves in {page}")
 
 
-def _numbers(name: str, given: list[str]) -> list[Any]:
-    try:
-        return [(int if name == "epochs" else float)(part) for part in ",".join(given).split(",")]
-    except ValueError:
-        raise ValueError(
-            f"the values of {name} must be numbers with commas; got {','.join(given)!r}"
-        ) from None
+def _grid(**options: Repeated) -> dict[str, list[object]]:
+    """The numbers to try for each setting that was given."""
+    grid: dict[str, list[object]] = {}
+    for name, given in options.items():
+        if given:
+            text, parse = ",".join(given), int if name == "epochs" else float
+            try:
+                grid[name] = [parse(part) for part in text.split(",")]
+            except ValueError:
+                problem = f"the values of {name} must be numbers with commas; got {text!r}"
+                raise ValueError(problem) from None
+    return grid

@@ -7,19 +7,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 import fastmlp
-from fastmlp.cli.options import DataPath, Json, ModelPath, Reading, Threads
-from fastmlp.cli.printing import say, say_json, say_table, tell, tell_notes
+from fastmlp.cli.options import DataPath, Json, ModelPath, ReadOptions, Threads, output_option
+from fastmlp.cli.printing import say, say_json, say_table, tell
+from fastmlp.files import check_outputs
 
 
 def predict(
     model_path: ModelPath,
     data: DataPath,
-    reading: Reading,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Instead of standard output.")
-    ] = None,
+    reading: ReadOptions,
+    output: Annotated[Path | None, output_option("FILE", "Instead of standard output.")] = None,
     id_column: Annotated[
-        str | None, Option("--id", metavar="COLUMN", help="A column to carry along.")
+        str | None, Option("--id", metavar="COLUMN", help="A column to copy to the output.")
     ] = None,
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add a column for each class.")
@@ -27,12 +26,10 @@ def predict(
     threads: Threads = None,
 ) -> None:
     """Predict each row, as CSV."""
-    from fastmlp.files import check_outputs
-
     check_outputs([output], [model_path, data, reading.labels])
     model = fastmlp.load(model_path)
-    dataset = fastmlp.open_data(data, model=model, id_column=id_column, **reading.arguments())
-    tell_notes(dataset)
+    dataset = reading.open(data, model=model, id_column=id_column)
+    tell(*dataset.notes)
     with fastmlp.use_threads(threads):
         fastmlp.write_predictions(model, dataset, output or sys.stdout.buffer, probabilities)
 
@@ -40,7 +37,7 @@ def predict(
 def evaluate(
     model_path: ModelPath,
     data: DataPath,
-    reading: Reading,
+    reading: ReadOptions,
     lam: Annotated[float, Option("--lambda", help="Add this L2 regularisation to the cost.")] = 0.0,
     threads: Threads = None,
     as_json: Json = False,
@@ -50,24 +47,19 @@ def evaluate(
     from fastmlp.model.scoring import is_useless
 
     model = fastmlp.load(model_path)
-    dataset = fastmlp.open_data(data, model=model, labelled=True, **reading.arguments())
-    tell_notes(dataset)
+    dataset = reading.open(data, model=model, labelled=True)
+    tell(*dataset.notes)
     with fastmlp.use_threads(threads):
         result = fastmlp.evaluate_on(model, dataset, lam)
     stored = model.training.scores.held_out
     if as_json:
-        say_json(
-            result.as_dict()
-            | {"training_rows": result.training_rows, "held_out_in_training": stored}
-        )
+        context = {"training_rows": result.training_rows, "held_out_in_training": stored}
+        say_json(result.as_dict() | context)
         return
     say(f"{'Training score: ' * bool(result.training_rows)}{result}\n")
     title = "with training rows" if result.training_rows else "these rows"
-    say_table(
-        score_table(
-            {title: result.scores, "a constant": result.constant, "held out in training": stored}
-        )
-    )
+    columns = {title: result.scores, "a constant": result.constant, "held out in training": stored}
+    say_table(score_table(columns))
     say()
     say_table(result.table())
     if is_useless(model, result):
@@ -76,21 +68,19 @@ def evaluate(
 
 def report(
     model_path: ModelPath,
-    reading: Reading,
-    page: Annotated[Path, Option("--output", "-o", metavar="PAGE", help="The HTML page to write.")],
+    reading: ReadOptions,
+    page: Annotated[Path, output_option("PAGE", "The HTML page to write.")],
     data: Annotated[
         Path | None, Argument(metavar="[DATA]", help="Labelled rows to score it on.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a page about a model's quality and mistakes."""
-    from fastmlp.files import check_outputs
-
     check_outputs([page], [model_path, data, reading.labels])
     model = fastmlp.load(model_path)
-    arguments = {"model": model, "labelled": True, **reading.arguments()}
-    dataset = fastmlp.open_data(data, **arguments) if data else None
-    tell_notes(dataset)
+    dataset = reading.open(data, model=model, labelled=True) if data else None
+    if dataset:
+        tell(*dataset.notes)
     verdict = fastmlp.write_report(model, page, dataset)
     if as_json:
         say_json({"page": str(page), "verdict": verdict})
@@ -100,13 +90,9 @@ def report(
 
 def export(
     model_path: ModelPath,
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="Ending in .onnx or .mat.")
-    ],
+    output: Annotated[Path, output_option("FILE", "Ending in .onnx or .mat.")],
 ) -> None:
     """Write a model as ONNX, or as Thetas for Octave and MATLAB."""
-    from fastmlp.files import check_outputs
-
     check_outputs([output], [model_path])
     fastmlp.export(fastmlp.load(model_path), output)
     say(f"Wrote {output}")
