@@ -250,6 +250,13 @@ def test_bad_parameters(name, value):
 
 
 @any_fit
+def test_a_value_that_was_accepted_does_not_excuse_an_equal_one_of_another_type():
+    mlp = MLPRegressor(max_iter=1).partial_fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="The 'max_iter' parameter of MLPRegressor must be"):
+        mlp.set_params(max_iter=1.0).partial_fit([[0], [1]], [0, 1])
+
+
+@any_fit
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array, pd.DataFrame])
 def test_nan_is_named_and_harms_nothing(form):
     mlp, _, X, y = problem("one")

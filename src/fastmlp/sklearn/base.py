@@ -15,7 +15,7 @@ from fastmlp.arrays import Array, Features, TableLike, check_finite
 from fastmlp.backend import PREDICTIONS, Examples
 from fastmlp.errors import DivergenceError
 from fastmlp.locking import lock_of
-from fastmlp.model.adapters import copy_network, empty_network
+from fastmlp.model.adapters import MLP, copy_network, empty_network
 from fastmlp.model.history import History
 from fastmlp.nn.network import Network
 from fastmlp.sklearn import convert
@@ -40,14 +40,13 @@ class BaseMLP(BaseEstimator):
     verbose: int
     warm_start: bool
     early_stopping: bool
-    random_state: Any
-    hidden_layer_sizes: Any
+    random_state: int | np.random.RandomState | None
 
-    def _targets(self, y: TableLike, is_fresh: bool, is_partial: bool) -> tuple[Array, int, str]:
+    def _targets(self, y: TableLike, is_partial: bool) -> tuple[Array, int, str]:
         """y as numbers, the number of outputs, and their `out_activation_`."""
         raise NotImplementedError
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
@@ -57,9 +56,7 @@ class BaseMLP(BaseEstimator):
 
     def _is_stochastic(self) -> bool:
         if self.solver not in ("sgd", "adam"):
-            raise AttributeError(
-                f"partial_fit needs the solver 'sgd' or 'adam', not {self.solver!r}"
-            )
+            raise AttributeError(f"partial_fit needs solver 'sgd' or 'adam', not {self.solver!r}")
         return True
 
     def _fit(
@@ -98,10 +95,10 @@ class BaseMLP(BaseEstimator):
         is_partial: bool,
     ) -> None:
         X, y = self._validate_training(X, y, is_fresh)
-        y, outputs, out_activation = self._targets(y, is_fresh, is_partial)
+        y, outputs, out_activation = self._targets(y, is_partial)
         random = check_random_state(self.random_state)
         if is_fresh:
-            sizes = [X.shape[1], *hidden_sizes(self.hidden_layer_sizes), outputs]
+            sizes = [X.shape[1], *hidden_sizes(self), outputs]
             self.n_iter_, self.t_, self.n_layers_ = 0, 0, len(sizes)
             self.n_outputs_, self.out_activation_ = outputs, out_activation
             dtype = np.float32 if X.dtype == np.float32 else np.float64
@@ -139,13 +136,12 @@ class BaseMLP(BaseEstimator):
         return X, y
 
     def _minimize(self, net: Network, examples: Examples) -> bool:
-        def say(history: History) -> None:
+        def log(history: History) -> None:
             print(f"Iteration {history.epochs}, loss = {history.costs[-1]:.8f}")
 
         limits = self.max_iter, self.tol, self.max_fun
-        history = FullBatchTrainer("lbfgs", net, examples, self.alpha, *limits).run(
-            [say] if self.verbose else []
-        )
+        trainer = FullBatchTrainer("lbfgs", net, examples, self.alpha, *limits)
+        history = trainer.run([log] if self.verbose else [])
         self.n_iter_, self.loss_ = history.epochs, history.costs[-1]
         if net.output == "linear":  # scikit-learn reports the mean over the outputs
             l2 = net.l2_cost(self.alpha / examples.total_weight)
@@ -197,10 +193,10 @@ class BaseMLP(BaseEstimator):
         return tags
 
     @classmethod
-    def from_sklearn(cls, original: Any) -> Self:
+    def from_sklearn(cls, original: MLP) -> Self:
         """A copy of one of scikit-learn's models, fitted or not. Its optimiser starts anew."""
         return convert.from_sklearn(cls, original)
 
-    def to_sklearn(self) -> Any:
+    def to_sklearn(self) -> MLP:
         """A copy as scikit-learn's own class, for tools that look at the class."""
         return convert.to_sklearn(self)

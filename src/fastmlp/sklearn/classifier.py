@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit, log_expit, log_softmax
+from sklearn import neural_network
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
@@ -24,6 +25,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     the data; `fastmlp.Classifier` does.
     """
 
+    _parameter_constraints = neural_network.MLPClassifier._parameter_constraints
     classes_: Array
     _had_sparse_labels = False
 
@@ -54,7 +56,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     @available_if(BaseMLP._is_stochastic)
     def partial_fit(
@@ -77,7 +79,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 )
             return self._fit(X, y, sample_weight, is_partial=True)
 
-    def _targets(self, y: TableLike, is_fresh: bool, is_partial: bool) -> tuple[Array, int, str]:
+    def _targets(self, y: TableLike, is_partial: bool) -> tuple[Array, int, str]:
         kind = "multiclass" if y.ndim == 1 and y.dtype.kind in "biuU" else type_of_target(y, "y")
         if "multioutput" in kind:
             raise ValueError(f"Unknown label type: {kind}. Several outputs must each be 0 or 1.")

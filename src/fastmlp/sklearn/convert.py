@@ -15,11 +15,11 @@ def fitted_attributes(mlp: MLP) -> dict[str, Any]:
     return {k: v for k, v in vars(mlp).items() if k.endswith("_") and not k.startswith("_")}
 
 
-def _original_class(ours: MLP) -> Any:
+def _original_class(ours: MLP) -> type[MLP]:
     return neural_network.MLPClassifier if is_classifier(ours) else neural_network.MLPRegressor
 
 
-def from_sklearn(cls: Any, original: MLP) -> Any:
+def from_sklearn(cls: type[MLP], original: MLP) -> MLP:
     """An estimator of our class `cls` with copies of the original's parameters and weights."""
     ours = cls()
     if not isinstance(original, expected := _original_class(ours)):
@@ -28,7 +28,7 @@ def from_sklearn(cls: Any, original: MLP) -> Any:
     return ours
 
 
-def to_sklearn(ours: MLP) -> Any:
+def to_sklearn(ours: MLP) -> MLP:
     """The reverse of `from_sklearn`."""
     theirs = _original_class(ours)(**copy.deepcopy(ours.get_params()))
     if not hasattr(ours, "coefs_"):

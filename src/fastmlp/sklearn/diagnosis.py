@@ -47,8 +47,7 @@ def _constant_loss(net: Network, examples: Examples) -> float:
 def likely_cause(mlp: MLP, examples: Examples) -> str:
     """What about the data's scale or the settings would keep a network from learning, if anything."""
     X = examples.X[:: max(1, examples.rows // 300)]
-    sizes = abs(X).max(axis=0)
-    sizes = to_dense(sizes).ravel()
+    sizes = to_dense(abs(X).max(axis=0)).ravel()
     column = int(sizes.argmax())
     if sizes[column] > 100:
         name = getattr(mlp, "feature_names_in_", range(len(sizes)))[column]

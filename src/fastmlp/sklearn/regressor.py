@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import neural_network
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
@@ -21,6 +22,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     the data; `fastmlp.Regressor` does.
     """
 
+    _parameter_constraints = neural_network.MLPRegressor._parameter_constraints
     loss: str
 
     def __init__(
@@ -51,7 +53,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         n_iter_no_change: float = 10,
         max_fun: int = 15000,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     @available_if(BaseMLP._is_stochastic)
     def partial_fit(
@@ -60,15 +62,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         """Train for one epoch on these rows."""
         return self._fit(X, y, sample_weight, is_partial=True)
 
-    def _targets(self, y: TableLike, is_fresh: bool, is_partial: bool) -> tuple[Array, int, str]:
+    def _targets(self, y: TableLike, is_partial: bool) -> tuple[Array, int, str]:
         Y = as_numbers("y", to_dense(y)).reshape(y.shape[0], -1)
-        return Y, Y.shape[1], "exp" if self.loss == "poisson" else "identity"
+        return Y, Y.shape[1], {"squared_error": "identity", "poisson": "exp"}[self.loss]
 
     def _validation_score(self, H: Array, y: Array, weights: Array | None) -> float:
+        if not np.isfinite(H).all():
+            return math.nan
         with np.errstate(over="ignore", invalid="ignore"):
-            return (
-                float(r2_score(y, H, sample_weight=weights)) if np.isfinite(H).all() else math.nan
-            )
+            return float(r2_score(y, H, sample_weight=weights))
 
     def predict(self, X: TableLike) -> Array:
         """A number for each row, or a column for each of several targets."""

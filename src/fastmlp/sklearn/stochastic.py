@@ -23,7 +23,7 @@ class Solver:
     """SGD or Adam, with the settings that it was started with. It outlives a `partial_fit`."""
 
     def __init__(self, mlp: MLP) -> None:
-        self.learning_rate = self.first_rate = float(mlp.learning_rate_init)
+        self.learning_rate = self.initial_rate = float(mlp.learning_rate_init)
         self.power = mlp.power_t
         if mlp.solver == "adam":
             self.rule, self.schedule = "adam", "constant"
@@ -36,16 +36,16 @@ class Solver:
 
     def optimizer(self, net: Network, alpha: float) -> Optimizer:
         """The optimizer for `net`. It inherits the moments, if the user replaced the weights."""
-        old, l2 = self._optimizer, Regularization(batch_l2=alpha)
-        if old and old.parameters is net.parameters and old.regularization == l2:
+        old, regularization = self._optimizer, Regularization(batch_l2=alpha)
+        if old and old.parameters is net.parameters and old.regularization == regularization:
             return old
         # scikit-learn reports the mean over regression outputs, and clips probabilities.
-        reporting = {"loss_scale": 1 / net.sizes[-1] if net.output == "linear" else 1}
-        if net.output in ("sigmoid", "softmax"):
-            reporting = {"loss_ceiling": -math.log(np.finfo(net.dtype).eps)}
-        new = Optimizer(
-            net.architecture, net.parameters, self.rule, l2, **reporting, **self.settings
-        )
+        settings = dict(self.settings)
+        if net.output == "linear":
+            settings["loss_scale"] = 1 / net.sizes[-1]
+        elif net.output in ("sigmoid", "softmax"):
+            settings["loss_ceiling"] = -math.log(np.finfo(net.dtype).eps)
+        new = Optimizer(net.architecture, net.parameters, self.rule, regularization, **settings)
         if self._state and len(self._state[0]) == len(net.parameters):
             for mine, inherited in zip(new.state, self._state, strict=True):
                 mine[:] = inherited
@@ -64,8 +64,7 @@ class Run:
     ) -> None:
         self.mlp, self.net, self.examples, self.random = mlp, net, examples, random
         self.order = np.arange(examples.rows)
-        self.best: Array | None = None
-        self.is_best_kept = False
+        self.restores_best = False
         if mlp.early_stopping:
             self._split(y)
 
@@ -81,21 +80,17 @@ class Run:
             raise ValueError(
                 "The validation set is too small. Raise validation_fraction, or give more rows."
             )
-        weights = self.examples.weights
-        self.validation = (
-            self.examples.X[rows],
-            y[rows],
-            None if weights is None else weights[rows],
-        )
-        self.best = self.net.parameters.copy()
+        X, weights = self.examples.X, self.examples.weights
+        self.validation = X[rows], y[rows], None if weights is None else weights[rows]
+        self.best_parameters = self.net.parameters.copy()
 
     def _prepare_attributes(self) -> None:
-        mlp, held = self.mlp, self.mlp.__dict__
+        mlp, attributes = self.mlp, self.mlp.__dict__
         mlp.n_iter_ = 0
-        held.setdefault("loss_curve_", [])
-        held.setdefault("_stale_epochs", 0)
+        attributes.setdefault("loss_curve_", [])
+        attributes.setdefault("_stale_epochs", 0)
         for name in ("validation_scores_", "best_validation_score_", "best_loss_"):
-            held.setdefault(name, None)
+            attributes.setdefault(name, None)
         if mlp.early_stopping and mlp.validation_scores_ is None:
             mlp.validation_scores_, mlp.best_validation_score_ = [], -np.inf
         if not mlp.early_stopping and mlp.best_loss_ is None:
@@ -104,9 +99,8 @@ class Run:
     def _batch_size(self) -> int:
         asked, rows = self.mlp.batch_size, len(self.order)
         if asked != "auto" and asked > rows:
-            warnings.warn(
-                f"`batch_size` is larger than the {rows} rows, so it is clipped", stacklevel=6
-            )
+            message = f"`batch_size` is larger than the {rows} rows, so it is clipped"
+            warnings.warn(message, stacklevel=6)
         return min(200 if asked == "auto" else int(asked), rows)
 
     def train(self, is_partial: bool) -> bool:
@@ -122,8 +116,8 @@ class Run:
         try:
             trainer.run([self._after_epoch])
         except DivergenceError as error:
-            self.is_best_kept = True
-            if self.best is None:
+            self.restores_best = True
+            if not mlp.early_stopping:
                 raise DivergenceError(
                     "Solver produced non-finite parameter weights. The input data may contain large "
                     f"values and need to be preprocessed. {self._divergence(error.epoch)}"
@@ -133,12 +127,10 @@ class Run:
                 mlp.validation_scores_.append(math.nan)
         finally:
             # As in scikit-learn, a warm fit that sets no record goes on from its last weights.
-            if self.best is not None and self.is_best_kept:
-                self.net.parameters = self.best
-        if self.best is not None and self._warn_if_diverged(
-            np.array(mlp.loss_curve_[-mlp.n_iter_ :])
-        ):
-            self.net.parameters = self.best
+            if mlp.early_stopping and self.restores_best:
+                self.net.parameters = self.best_parameters
+        if mlp.early_stopping and self._warn_if_diverged():
+            self.net.parameters = self.best_parameters
             return False
         if not (is_partial or history.converged):
             message = (
@@ -159,41 +151,41 @@ class Run:
         mlp.t_ += len(self.order)
         mlp.loss_ = loss
         mlp.loss_curve_.append(loss)
-        self._say(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
+        self._log(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
 
     def _after_epoch(self, history: History) -> bool:
         mlp, solver = self.mlp, self.mlp._solver
         self._record(history.costs[-1])
         # The rule's state lives in the estimator's attributes, where users read and reset it.
-        best = -mlp.best_loss_ if self.best is None else mlp.best_validation_score_
+        best = mlp.best_validation_score_ if mlp.early_stopping else -mlp.best_loss_
         stopping = EarlyStopping(mlp.tol, (best,), mlp._stale_epochs)
-        if self.best is None:
-            mlp.best_loss_ = mlp.loss_ if stopping.update(-mlp.loss_) else mlp.best_loss_
-        else:
+        if mlp.early_stopping:
             X, y, weights = self.validation
             score = mlp._validation_score(self.net.predictor.predict(X), y, weights)
             mlp.validation_scores_.append(score)
-            self._say(f"Validation score: {score:f}")
+            self._log(f"Validation score: {score:f}")
             if stopping.update(score):
-                mlp.best_validation_score_, self.best[:] = score, self.net.parameters
-                self.is_best_kept = True
+                mlp.best_validation_score_, self.best_parameters[:] = score, self.net.parameters
+                self.restores_best = True
+        elif stopping.update(-mlp.loss_):
+            mlp.best_loss_ = mlp.loss_
         mlp._stale_epochs = stopping.stale_epochs
         if solver.schedule == "invscaling":
-            solver.learning_rate = solver.first_rate / (mlp.t_ + 1) ** solver.power
+            solver.learning_rate = solver.initial_rate / (mlp.t_ + 1) ** solver.power
         if mlp._stale_epochs <= mlp.n_iter_no_change:
             return False
 
-        watched = "Training loss" if self.best is None else "Validation score"
-        stalled = f"{watched} gained under tol={mlp.tol:g} for {mlp.n_iter_no_change} epochs."
+        monitored = "Validation score" if mlp.early_stopping else "Training loss"
+        stalled = f"{monitored} gained under tol={mlp.tol:g} for {mlp.n_iter_no_change} epochs."
         if solver.schedule == "adaptive" and solver.learning_rate > 1e-6:
             solver.learning_rate, mlp._stale_epochs = solver.learning_rate / 5, 0
-            self._say(f"{stalled} Setting learning rate to {solver.learning_rate:f}")
+            self._log(f"{stalled} Setting learning rate to {solver.learning_rate:f}")
             return False
-        self._say(f"{stalled} Stopping.")
+        self._log(f"{stalled} Stopping.")
         history.converged = True
         return True
 
-    def _say(self, text: str) -> None:
+    def _log(self, text: str) -> None:
         if self.mlp.verbose:
             print(text)
 
@@ -201,7 +193,8 @@ class Run:
         cause = likely_cause(self.mlp, self.examples) or "learning_rate_init may be too high."
         return f"Training diverged in epoch {epoch}. {cause}"
 
-    def _warn_if_diverged(self, losses: Array) -> bool:
+    def _warn_if_diverged(self) -> bool:
+        losses = np.array(self.mlp.loss_curve_[-self.mlp.n_iter_ :])
         exploded = ~(losses <= 1000 * max(1, losses[0]))
         if exploded[-1]:
             message = self._divergence(1 + int(exploded.argmax()))
