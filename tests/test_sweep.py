@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastmlp
-from fastmlp.training import holdout, sweeps
+from fastmlp.training import holdout, trials
 
 GRID = {"lam": [0.0, 1.0, 300.0], "hidden": [(4,), (12,)]}
 SETTINGS = {"epochs": 30}
@@ -43,8 +43,8 @@ def test_a_learning_curve_and_a_failing_trial(cli, file):
 
 
 def test_the_winners_rows_had_no_part_in_choosing_it(file, monkeypatch):
-    data, used, score = fastmlp.read_data(file), [], sweeps.score
-    for module in sweeps, holdout:
+    data, used, score = fastmlp.read_data(file), [], trials.score
+    for module in trials, holdout:
         monkeypatch.setattr(
             module,
             "score",
@@ -60,11 +60,11 @@ def test_an_interrupted_sweep_keeps_what_it_finished(file, monkeypatch):
         if text.startswith("4 of"):
             raise KeyboardInterrupt
 
-    data, trial, run = fastmlp.read_data(file), sweeps._trial, []
+    data, trial, run = fastmlp.read_data(file), trials._trial, []
     expected = fastmlp.sweep(data, GRID, "classic", SETTINGS).table()
     with fastmlp.use_threads(1), pytest.raises(KeyboardInterrupt):
         fastmlp.sweep(data, GRID, "classic", SETTINGS, journal="j", progress=interrupt)
-    monkeypatch.setattr(sweeps, "_trial", lambda *job: run.append(job) or trial(*job))
+    monkeypatch.setattr(trials, "_trial", lambda *job: run.append(job) or trial(*job))
     assert fastmlp.sweep(data, GRID, "classic", SETTINGS, journal="j").table() == expected
     assert len(run) == 2
     finished = Path("j").read_bytes()
