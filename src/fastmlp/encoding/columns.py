@@ -35,10 +35,8 @@ class NumberEncoder:
         known = values[~np.isnan(values)]
         low, lower, centre, upper, high = np.quantile(known, [0, 0.25, 0.5, 0.75, 1]).tolist()
         edges = np.unique(np.quantile(known, np.linspace(0, 1, bins + 1), method="nearest"))
-        spread, edges = (
-            upper - lower or (high - low) / 2 or 1.0,
-            edges if len(edges) > 2 else edges[:0],
-        )
+        spread = upper - lower or (high - low) / 2 or 1.0
+        edges = edges if len(edges) > 2 else edges[:0]
         return cls(position, centre, spread, low, high, edges, len(known) < len(values))
 
     @property

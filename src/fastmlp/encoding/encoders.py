@@ -38,10 +38,8 @@ class MatrixEncoder:
         size = float(np.abs(values).max(initial=0))
         is_small = not is_sparse(X) and 0 < size < self.largest / 100
         if is_small or 10 * self.largest < size < np.inf:
-            message = (
-                f"values reach {size:g}, and did {self.largest:g} in training. In other units?"
-            )
-            warnings.warn(message, DataWarning, stacklevel=2)
+            message = f"values reach {size:g}, and did {self.largest:g} in training."
+            warnings.warn(f"{message} In other units?", DataWarning, stacklevel=2)
 
     def transform(self, X: Features) -> Features:
         """The inputs, but for their scaling. A missing value is its column's mean."""

@@ -32,17 +32,13 @@ def fit_encoder(
     rows, width = X.shape
     if width == 0:
         raise ValueError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required.")
-    if (
-        is_sparse(X)
-        and not schema.types
-        and (width > _WIDE or (rows * width > 10**8 and not is_classic))
-    ):
+    is_too_large = width > _WIDE or (rows * width > 10**8 and not is_classic)
+    if is_sparse(X) and not schema.types and is_too_large:
         return schema, _for_sparse(X)
     bins = min(bins, min(_MOST_PIECES, rows // 3) // max(len(schema.features), 1))
     X = to_dense(X)
-    schema = schema.drop(
-        {at: "looks like an id" for at in schema.features if _is_id(X, at, schema)}
-    )
+    ids = [at for at in schema.features if _is_id(X, at, schema)]
+    schema = schema.drop(dict.fromkeys(ids, "looks like an id"))
     features, encoder = schema.features, None
     if features and schema.is_numeric:
         used = None if len(features) == width else features
@@ -66,10 +62,9 @@ def _is_id(X: Array, at: int, schema: Schema) -> bool:
     if not schema.names or schema.width == 1 or not _ID.fullmatch(schema.names[at].strip()):
         return False
     kind, values = schema[at], X[:, at]
-    is_inferred = isinstance(kind, Numeric) and not kind.coerce
-    return (
-        is_inferred and (values == np.rint(values)).all() and len(np.unique(values)) == len(X) > 10
-    )
+    if not isinstance(kind, Numeric) or kind.coerce:
+        return False
+    return (values == np.rint(values)).all() and len(np.unique(values)) == len(X) > 10
 
 
 def _linear(X: Array) -> MatrixEncoder | None:
@@ -97,9 +92,8 @@ def _for_sparse(X: Features) -> MatrixEncoder:
     units = np.where(abs(np.log10(sizes / typical + 1e-300)) < 2, typical, sizes)
     scale = np.divide(1, units, where=sizes > 0, out=sizes * 0)
     scale /= np.sqrt(np.square(X.data * scale[X.indices]).sum() / X.shape[0])
-    return MatrixEncoder(
-        len(scale), np.stack([0 * scale, scale]).astype(np.float32), float(sizes.max())
-    )
+    scaling = np.stack([0 * scale, scale]).astype(np.float32)
+    return MatrixEncoder(len(scale), scaling, float(sizes.max()))
 
 
 def _on_one_scale(X: Array, is_image: bool) -> MatrixEncoder | None:

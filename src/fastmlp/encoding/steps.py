@@ -31,9 +31,8 @@ def add_steps(encoder: TableEncoder, X: Features, y_true: Array, most: int) -> N
             number = part if isinstance(part, NumberEncoder) else part.time
             columns.append((number, np.where(np.isnan(values), number.centre, values)))
     # Ranks keep every distinction when the tree narrows its input to float32.
-    distinct, ranks = zip(
-        *(np.unique(values, return_inverse=True) for _, values in columns), strict=True
-    )
+    ranked = (np.unique(values, return_inverse=True) for _, values in columns)
+    distinct, ranks = zip(*ranked, strict=True)
     y = y_true[::every]
     if y.ndim == 1:
         tree, gain = DecisionTreeClassifier(criterion="entropy"), _LEAST_GAIN / len(y)

@@ -38,12 +38,10 @@ class Classes:
         """The classes that occur in y. `names` maps the spelling of some labels to display names."""
         (values, codes), names = factorize_array(y), names or {}
         if any(is_missing := list(map(is_null, values))):
-            raise CellError(
-                "the label is missing (NaN)", int(np.array(is_missing)[codes].argmax()), column
-            )
-        are_numbers = y.dtype == object and all(
-            isinstance(v, int | float | np.number) for v in values
-        )
+            row = int(np.array(is_missing)[codes].argmax())
+            raise CellError("the label is missing (NaN)", row, column)
+        is_object = y.dtype == object
+        are_numbers = is_object and all(isinstance(v, int | float | np.number) for v in values)
         try:
             labels = np.sort(np.array(values) if are_numbers else np.fromiter(values, y.dtype))
         except TypeError:
@@ -59,13 +57,10 @@ class Classes:
             raise ValueError(
                 f"cannot name {preview(sorted(unknown))}: the labels are {preview(spelled)}"
             )
-        is_named = len(labels) == 2 and all(
-            as_number(s) is None and s.lower() not in _YES_AND_NO for s in spelled
-        )
-        positive = int(not (is_named and np.mean(y == labels[0]) < 1 / 3))
-        return cls(
-            labels, [names.get(label, label) for label in spelled], [column], positive=positive
-        )
+        are_names = (as_number(s) is None and s.lower() not in _YES_AND_NO for s in spelled)
+        is_first_positive = len(labels) == 2 and all(are_names) and np.mean(y == labels[0]) < 1 / 3
+        shown = [names.get(label, label) for label in spelled]
+        return cls(labels, shown, [column], positive=0 if is_first_positive else 1)
 
     def takes(self, outputs: int) -> bool:
         """Whether a network with so many outputs fits."""

@@ -33,9 +33,8 @@ def load(path: PathLike) -> Model:
     path = Path(path)
     with path.open("rb") as file:
         start = file.read(9)
-    if start[8:] != b"{" and (
-        start.startswith((b"MATLAB", b"# ")) or path.suffix.lower() == ".mat"
-    ):
+    is_mat = start.startswith((b"MATLAB", b"# ")) or path.suffix.lower() == ".mat"
+    if is_mat and start[8:] != b"{":  # where a safetensors file's header begins
         from fastmlp.exports.thetas import read_thetas
 
         return read_thetas(path)

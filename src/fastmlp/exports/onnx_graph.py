@@ -5,8 +5,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import DTypeLike
-from onnx import helper, numpy_helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from fastmlp.arrays import Array
 from fastmlp.data.schema import Schema
 from fastmlp.data.text import MISSING, Text
 from fastmlp.encoding.columns import PIECE, SQUASH, DateEncoder, NumberEncoder, OneHotEncoder
@@ -24,10 +25,10 @@ class _Graph:
     """`graph("Add", a, b)` adds a node and gives its result's name. Arrays become constants."""
 
     def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-        self.inputs: list[Any] = []
-        self.outputs: list[Any] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.inputs: list[ValueInfoProto] = []
+        self.outputs: list[ValueInfoProto] = []
         self._names = (f"fastmlp/{number}" for number in itertools.count())
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
@@ -35,7 +36,7 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [next(self._names)], **attributes))
         return self.nodes[-1].output[0]
 
-    def _constant(self, array: Any) -> str:
+    def _constant(self, array: Array) -> str:
         self.constants.append(numpy_helper.from_array(array, next(self._names)))
         return self.constants[-1].name
 
@@ -87,22 +88,11 @@ def _date(g: _Graph, part: DateEncoder, days: str) -> list[str]:
 def _category(g: _Graph, part: OneHotEncoder, kind: Any, text: str) -> list[str]:
     # ONNX cannot fold case portably, so the table lists the likely spellings.
     known = [*(kind.values[code] for code in part.codes), *MISSING, "NaN", "<NA>"]
-    keys = sorted(
-        {
-            change(key)
-            for key in known
-            for change in (str, str.lower, str.upper, str.title, str.capitalize)
-        }
-    )
+    cases = str, str.lower, str.upper, str.title, str.capitalize
+    keys = sorted({case(key) for key in known for case in cases})
     codes = kind.parse(Text(keys, np.arange(len(keys)))).astype(int).tolist()
-    found = g(
-        "LabelEncoder",
-        text,
-        domain="ai.onnx.ml",
-        keys_strings=keys,
-        values_int64s=codes,
-        default_int64=-1,
-    )
+    table = {"keys_strings": keys, "values_int64s": codes, "default_int64": -1}
+    found = g("LabelEncoder", text, domain="ai.onnx.ml", **table)
     return [g.cast(g("Equal", found, np.array(part.codes, np.int64)), DOUBLE)]
 
 
@@ -146,12 +136,8 @@ def _decode(g: _Graph, model: Model, H: str) -> None:
         H = g("Max", H, 1e-30)
         H, outputs = g("Div", H, g("ReduceSum", H, [1])), len(labels)
     else:
-        g.output(
-            "prediction",
-            g("Gather", labels, g.cast(g("Greater", H, 0.5), np.int64)),
-            labels.dtype,
-            outputs,
-        )
+        answers = g("Gather", labels, g.cast(g("Greater", H, 0.5), np.int64))
+        g.output("prediction", answers, labels.dtype, outputs)
     g.output("probabilities", H, DOUBLE, outputs)
 
 
@@ -160,17 +146,13 @@ def write_onnx(model: Model, file: BinaryIO) -> None:
     if sum(net.parameters.nbytes for net in model.networks) > 2 * 10**9:
         raise ValueError("an ONNX file cannot hold more than 2 GB of weights")
     g, encoder, dtype = _Graph(), model.encoder, model.networks[0].dtype
-    x = (
-        _matrix(g, model.schema, encoder, dtype)
-        if isinstance(encoder, MatrixEncoder)
-        else _table(g, model.schema, encoder, dtype)
-    )
+    if isinstance(encoder, MatrixEncoder):
+        x = _matrix(g, model.schema, encoder, dtype)
+    else:
+        x = _table(g, model.schema, encoder, dtype)
     outputs = [_network(g, net, x) for net in model.networks]
     _decode(g, model, g("Div", g("Sum", *outputs), float(len(outputs))))
     graph = helper.make_graph(g.nodes, "fastmlp", g.inputs, g.outputs, g.constants)
     versions = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
-    file.write(
-        helper.make_model(
-            graph, opset_imports=versions, ir_version=8, producer_name="fastmlp"
-        ).SerializeToString()
-    )
+    proto = helper.make_model(graph, opset_imports=versions, ir_version=8, producer_name="fastmlp")
+    file.write(proto.SerializeToString())

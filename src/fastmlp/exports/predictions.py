@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -18,7 +17,7 @@ from fastmlp.model.adapters import ModelLike, as_model
 if TYPE_CHECKING:
     import polars as pl
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
 def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) -> "pl.DataFrame":
@@ -32,25 +31,20 @@ def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) 
     with data.error_context():
         values = model.predict_values(data.table) if probabilities else None
         predicted = model.predict(data.table) if values is None else target.decode(values)
-    names = (
-        ["prediction"]
-        if len(target.columns) == 1
-        else [f"prediction_{name}" for name in target.columns]
-    )
+    names = [f"prediction_{name}" for name in target.columns]
+    names = names if len(names) > 1 else ["prediction"]
     id_name = data.id_name + "_id" * data.id_name.startswith(("prediction", "probability_"))
-    columns = {} if data.ids is None else {id_name: _spelled(data.ids)}
+    columns = {} if data.ids is None else {id_name: _as_text(data.ids)}
     for name, column in zip(names, predicted.reshape(data.rows, -1).T, strict=True):
-        columns[name] = column if isinstance(target, Numbers) else _spelled(column)
+        columns[name] = column if isinstance(target, Numbers) else _as_text(column)
     if values is not None:
         labels = map(to_str, target.labels.tolist()) if type(target) is Classes else target.columns
-        columns |= {
-            f"probability_{label}": p
-            for label, p in zip(labels, values.T.astype(np.float32), strict=True)
-        }
+        for label, column in zip(labels, values.T.astype(np.float32), strict=True):
+            columns[f"probability_{label}"] = column
     return pl.DataFrame(columns)
 
 
-def _spelled(values: Any) -> Any:
+def _as_text(values: Any) -> Any:
     import polars as pl
 
     if isinstance(values, pl.Series) and not values.dtype.is_float():
@@ -58,8 +52,8 @@ def _spelled(values: Any) -> Any:
     if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
         return values
     distinct, codes = factorize(np.asarray(values).tolist())
-    spelled = [None if is_null(value) else to_str(value) for value in distinct]
-    return pl.Series(spelled, dtype=pl.String).gather(codes)
+    texts = [None if is_null(value) else to_str(value) for value in distinct]
+    return pl.Series(texts, dtype=pl.String).gather(codes)
 
 
 def write_predictions(
@@ -84,11 +78,10 @@ def _write_csv(table: "pl.DataFrame", file: BinaryIO, header: bool) -> None:
     """Write a table. Text that a spreadsheet would run, or a terminal obey, is defused."""
     import polars as pl
 
-    def defused(text: Any) -> Any:
+    def defused(text: pl.Series) -> pl.Series:
         text = text.str.replace_all(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "\ufffd")
-        is_formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~text.str.contains(
-            f"^{_NUMBER.pattern}$"
-        )
+        is_number = text.str.contains(_NUMBER)
+        is_formula = text.str.contains(r"^\s*[=+\-@]|^[\t\r]") & ~is_number
         return ("'" + text).zip_with(is_formula.fill_null(False), text).alias(text.name)
 
     table = table.with_columns(defused(column) for column in table if column.dtype == pl.String)

@@ -47,15 +47,14 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
     from scipy.io import savemat
 
     net, encoder, target = model.networks[0], model.encoder, model.target
+    is_table = not isinstance(encoder, MatrixEncoder)
     obstacles = {
         f"an ensemble of {len(model.networks)} networks": len(model.networks) > 1,
         f"{net.activation} hidden units": net.activation != "sigmoid" and len(net.sizes) > 2,
         "layers that are not dense": any(type(layer) is not Dense for layer in net.layers),
         f"{net.output} outputs": net.output != "sigmoid",
         "regression or multilabel targets": type(target) is not Classes,
-        "a table's encoding (categories, dates, missing values, bins or squashing)": not isinstance(
-            encoder, MatrixEncoder
-        ),
+        "a table's encoding (categories, dates, missing values, bins or squashing)": is_table,
     }
     if any(obstacles.values()):
         found = "; ".join(name for name, is_there in obstacles.items() if is_there)
@@ -76,14 +75,7 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
     variables: dict[str, Any] = {f"Theta{l}": theta for l, theta in enumerate(matrices, 1)}
     if labels.tolist() != list(range(1, len(labels) + 1)):
         variables["labels"] = labels.astype(float if labels.dtype.kind in "buif" else str)
-    if (
-        model.image_shape
-        and model.image_shape != ImageShape.square(model.schema.width, "F")
-        and not encoder.used
-    ):
-        variables["picture"] = [
-            model.image_shape.height,
-            model.image_shape.width,
-            model.image_shape.order == "C",
-        ]
+    shape = model.image_shape
+    if shape and shape != ImageShape.square(model.schema.width, "F") and not encoder.used:
+        variables["picture"] = [shape.height, shape.width, shape.order == "C"]
     savemat(file, variables)
