@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as theirs
 
 from fastmlp.data.splits import folds
-from fastmlp.encoding.targets import Classes
+from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.model import metrics
 from fastmlp.model.evaluation import Evaluation
 
@@ -66,3 +66,10 @@ def test_folds_are_stratified_and_cover_each_row_once(sizes, count):
         ).all()
     times = np.bincount(np.concatenate([held for _, held in splits]), minlength=len(groups))
     assert (times == (np.array(sizes)[groups] > 1)).all()
+
+
+def test_a_table_of_rows_without_weight_is_refused():
+    Y = np.array([[0.0], [1.0]])
+    result = Evaluation(Numbers(["y"], np.zeros(1), np.ones(1)), Y, Y, 0.0, np.zeros(2))
+    with pytest.raises(ValueError, match="all have a weight of 0"):
+        result.table()

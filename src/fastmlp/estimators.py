@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class _Estimator(BaseEstimator):
     def _loss_settings(self) -> Settings:
         return {}
 
-    def _apply(self, method: Callable[..., Array], X: TableLike, *arguments: Any) -> Array:
+    def _apply(self, method: Callable[..., Array], X: TableLike, *arguments: int) -> Array:
         try:
             with limit_threads(self.n_jobs):
                 return method(self._fitted(), X, *arguments)
@@ -68,23 +68,21 @@ class _Estimator(BaseEstimator):
             X_val, y_val: Rows to choose the best epoch on, in place of a fraction of X.
         """
         if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None")
         if (X_val is None) != (y_val is None):
             raise ValueError("give both X_val and y_val, or neither")
         given = {name: getattr(self, name) for name in _SETTINGS} | dict(self._loss_settings())
         recipe, settings = self.recipe, {k: v for k, v in given.items() if v is not None}
-        data = Dataset.from_arrays(
-            X, y, self._task, () if self.categorical is None else self.categorical
-        )
+        if isinstance(recipe, Mapping):
+            settings, recipe = {**recipe, **settings}, "auto"
+        categorical = () if self.categorical is None else self.categorical
+        data = Dataset.from_arrays(X, y, self._task, categorical)
         data.weights = sample_weight
         if groups is not None:
             if np.shape(groups) != (data.rows,):
                 raise ValueError(f"groups must have shape {(data.rows,)}, not {np.shape(groups)}")
             data.groups = group_codes(as_column(np.asarray(groups)))
-        if isinstance(recipe, Mapping):
-            settings, recipe = {**recipe, **settings}, "auto"
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -112,16 +110,10 @@ class _Estimator(BaseEstimator):
 
     def _warn_of_left_out(self) -> None:
         schema = self.model_.schema
-        lost = [
-            schema.name(at)
-            for at, why in schema.dropped.items()
-            if why not in ("constant", "empty")
-        ]
-        if lost:
-            message = (
-                f"left out {preview(lost)} as ids or free text; see left_out_, and categorical="
-            )
-            warnings.warn(message, DataWarning, stacklevel=3)
+        harmless = ("constant", "empty")
+        if lost := [schema.name(at) for at, why in schema.dropped.items() if why not in harmless]:
+            message = f"left out {preview(lost)} as ids or free text"
+            warnings.warn(f"{message}; see left_out_, and categorical=", DataWarning, stacklevel=3)
 
     def _fitted(self) -> Model:
         check_is_fitted(self, "model_")
@@ -130,7 +122,7 @@ class _Estimator(BaseEstimator):
     @property
     def recipe_(self) -> Recipe:
         """Every setting that was used."""
-        return cast(Recipe, self._fitted().training.recipe)
+        return self._fitted().recipe
 
     @property
     def left_out_(self) -> dict[str, str]:
@@ -170,8 +162,8 @@ class Classifier(ClassifierMixin, _Estimator):
     Args:
         hidden: The units in each hidden layer.
         ensemble: How many networks to average. They train in parallel.
-        metric: What the best epoch is chosen by: "loss", "accuracy", "balanced_accuracy", "f1" or
-            "roc_auc".
+        metric: What the best epoch is chosen by: "loss", "accuracy", "balanced_accuracy", "f1",
+            "roc_auc", "average_precision" or "log_loss".
         class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`.
         recipe: "auto", "classic", a `Recipe`, or a dict of any of its fields to change in "auto".
         categorical: The names or positions of columns of numbers that stand for categories.

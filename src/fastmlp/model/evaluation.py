@@ -55,11 +55,8 @@ class Evaluation:
         if isinstance(target, Numbers):
             self._sums = metrics.error_sums(y_pred, y_true, weights, target.centre)
         else:
-            rows = (
-                y_true.sum(axis=0)
-                if y_true.ndim > 1
-                else np.bincount(y_true, None, y_pred.shape[1])
-            )
+            classes = y_pred.shape[1]
+            rows = y_true.sum(axis=0) if y_true.ndim > 1 else np.bincount(y_true, minlength=classes)
             self._sums = metrics.class_sums(y_pred, y_true, weights) | {"rows": rows}
         self._sums["cost"] = weights.sum() * cost
 
@@ -75,9 +72,8 @@ class Evaluation:
             every *= 2 if whole.y_pred.size > _MOST_KEPT else 1
             kept = [(one, one.positions % every == 0) for one in (whole, part)]
             for name in ("y_pred", "y_true", "weights", "positions"):
-                setattr(
-                    whole, name, np.concatenate([getattr(one, name)[rows] for one, rows in kept])
-                )
+                arrays = [getattr(one, name)[rows] for one, rows in kept]
+                setattr(whole, name, np.concatenate(arrays))
         return whole
 
     @property
@@ -156,11 +152,9 @@ class Evaluation:
         if isinstance(self.target, Numbers):
             return []
         names = self.target.names if isinstance(self.target, Classes) else self.target.columns
-        right, actual, predicted = self._sums["counts"]
-        scores = [
-            (right / whole.clip(1e-300)).tolist()
-            for whole in (predicted, actual, (actual + predicted) / 2)
-        ]
+        hits, actual, predicted = self._sums["counts"]
+        totals = np.array([predicted, actual, (actual + predicted) / 2])
+        scores = (hits / totals.clip(1e-300)).tolist()
         return list(map(ClassScore, names, *scores, self._sums["rows"].tolist()))
 
     @property
@@ -186,7 +180,7 @@ class Evaluation:
         return sorted(range(len(names)), key=lambda k: int(names[k]) if is_numeric else k)
 
     def _targets(self) -> list[dict[str, Any]]:
-        by_target = metrics.error_scores(self._sums)
+        by_target = metrics.error_scores(self._sums | {"weight": self._weight})
         return [
             {"name": name, **{key: float(values[i]) for key, values in by_target.items()}}
             for i, name in enumerate(self.target.columns)
@@ -195,9 +189,9 @@ class Evaluation:
     def table(self) -> list[list[str]]:
         """The scores of each class or target, as text under a row of headings."""
         if isinstance(self.target, Numbers):
-            names = "rmse", "mae", "r2"
             rows = [
-                [t["name"], *(metrics.show_score(n, t[n]) for n in names)] for t in self._targets()
+                [t["name"], *(metrics.show_score(name, t[name]) for name in metrics.FOR_NUMBERS)]
+                for t in self._targets()
             ]
             return [["target", "RMSE", "MAE", "R2"], *rows]
         classes = self.classes
@@ -241,9 +235,8 @@ def evaluate_matrix(model: Model, X: Features, y_true: Array, weights: Array | N
     def evaluate_rows(rows: slice) -> Evaluation:
         own = None if weights is None else weights[rows]
         inputs = model.encoder.transform(X if step >= len(y_true) else X[rows])
-        examples = model.examples(
-            inputs, y_true[rows], own if own is not None and own.any() else None
-        )
+        has_weight = own is not None and own.any()
+        examples = model.examples(inputs, y_true[rows], own if has_weight else None)
         y_pred, cost = model.values_and_loss(examples)
         return Evaluation(model.target, y_pred, y_true[rows], cost, own)
 

@@ -1,6 +1,6 @@
 """Scores of predictions. They run after every epoch, so they take checked arrays and check nothing.
 
-`y_pred` are a target's probabilities or numbers, and `y_true` is what its `encode` method gives.
+`y_pred` holds a target's probabilities or numbers, and `y_true` is what its `encode` method gives.
 Most scores come from sums over the rows, so that blocks of rows can be merged exactly.
 """
 
@@ -13,10 +13,11 @@ from fastmlp.arrays import Array
 from fastmlp.model.metadata import Scores
 
 Sums: TypeAlias = dict[str, Any]  # numbers and arrays, each weighted by the rows' weights
+Rankings: TypeAlias = Iterator[tuple[Array, Array]]
 
 
 def class_sums(y_pred: Array, y_true: Array, weights: Array) -> Sums:
-    """Its "counts" are, for each class: the rows rightly given it, that have it, and given it."""
+    """Its "counts" are each class's true positives, actual positives and predicted positives."""
     if y_true.ndim == 1:
         decided, given = y_pred.argmax(axis=1), y_pred[np.arange(len(y_true)), y_true, None]
         pairs = (y_true, weights * (decided == y_true)), (y_true, weights), (decided, weights)
@@ -33,40 +34,34 @@ def class_sums(y_pred: Array, y_true: Array, weights: Array) -> Sums:
 
 def class_scores(sums: Sums) -> Scores:
     """Recall is averaged over the classes that occur, and F1 over those that occur or are predicted."""
-    right, actual, predicted = sums["counts"]
+    hits, actual, predicted = sums["counts"]
     occurs, is_involved = actual > 0, actual + predicted > 0
-    f1 = 2 * right[is_involved] / (actual + predicted)[is_involved]
-    means: Sums = {
-        n: sums[n] / sums["weight"] for n in ("accuracy", "log_loss", "label_accuracy") if n in sums
-    }
-    means["balanced_accuracy"] = np.mean(right[occurs] / actual[occurs]) if occurs.any() else 0
-    return {name: float(value) for name, value in means.items()} | {
-        "f1": float(f1.sum() / max(len(f1), 1))
-    }
+    f1 = 2 * hits[is_involved] / (actual + predicted)[is_involved]
+    means = ("accuracy", "log_loss", "label_accuracy")
+    scores = {name: sums[name] / sums["weight"] for name in means if name in sums}
+    scores["balanced_accuracy"] = np.mean(hits[occurs] / actual[occurs]) if occurs.any() else 0
+    scores["f1"] = f1.sum() / max(len(f1), 1)
+    return {name: float(value) for name, value in scores.items()}
 
 
 def error_sums(y_pred: Array, y_true: Array, weights: Array, centre: Array) -> Sums:
     """Sums for each target. A `centre` near the mean keeps the variance exact."""
     errors, centred = y_pred - y_true, y_true - centre
-    parts = {"square": errors**2, "size": abs(errors), "y": centred, "y2": centred**2}
+    parts = {"squared": errors**2, "absolute": abs(errors), "y": centred, "y2": centred**2}
     return {name: weights @ part for name, part in parts.items()} | {"weight": weights.sum()}
 
 
 def error_scores(sums: Sums) -> dict[str, Array]:
     """Scores for each target. The R2 of a constant target is 1 or 0."""
-    square, size, y, y2 = (sums[name] / sums["weight"] for name in ("square", "size", "y", "y2"))
-    unexplained = np.divide(square, y2 - y**2, out=(square > 0) * 1.0, where=y2 > y**2)
-    return {"rmse": np.sqrt(square), "mae": size, "r2": 1 - unexplained}
-
-
-Rankings: TypeAlias = Iterator[tuple[Array, Array]]
+    mse, mae, y, y2 = (sums[name] / sums["weight"] for name in ("squared", "absolute", "y", "y2"))
+    unexplained = np.divide(mse, y2 - y**2, out=(mse > 0) * 1.0, where=y2 > y**2)
+    return {"rmse": np.sqrt(mse), "mae": mae, "r2": 1 - unexplained}
 
 
 def _rankings(y_pred: Array, y_true: Array, weights: Array, positive: int) -> Rankings:
     """For each class, or the positive one of two: its weight and the others' at each score, rising."""
-    classes: Any = [positive] if y_pred.shape[1] == 2 else np.unique(y_true)
-    classes = range(y_pred.shape[1]) if y_true.ndim > 1 else classes
-    for k in classes:
+    classes = [positive] if y_pred.shape[1] == 2 else np.unique(y_true).tolist()
+    for k in range(y_pred.shape[1]) if y_true.ndim > 1 else classes:
         own = weights * (y_true[:, k] if y_true.ndim > 1 else y_true == k)
         if own.any() and (others := weights - own).any():
             ranks = np.unique(y_pred[:, k], return_inverse=True)[1]
@@ -168,12 +163,9 @@ def show_score(score: str, value: float) -> str:
 def score_table(columns: Mapping[str, Scores | None]) -> list[list[str]]:
     """A row for each score, and a column for each set of scores that is not None."""
     shown = {title: scores for title, scores in columns.items() if scores}
-    rows = [
-        [
-            METRICS[score].title,
-            *(show_score(score, own[score]) if score in own else "" for own in shown.values()),
-        ]
-        for score in METRICS
-        if any(score in own for own in shown.values())
-    ]
+    rows = []
+    for name, metric in METRICS.items():
+        cells = [show_score(name, own[name]) if name in own else "" for own in shown.values()]
+        if any(cells):
+            rows.append([metric.title, *cells])
     return [["", *shown], *rows] if rows else []

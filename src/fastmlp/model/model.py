@@ -17,6 +17,7 @@ from fastmlp.files import PathLike
 from fastmlp.memory import in_blocks
 from fastmlp.model.history import History
 from fastmlp.model.metadata import Training
+from fastmlp.model.recipe import Recipe
 from fastmlp.model.serialization import write_document
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.nn.network import Network
@@ -75,15 +76,21 @@ class Model:
         """The columns that the model ignores, each with the reason."""
         reasons, scaling = self.schema.dropped, self.encoder.scaling
         if scaling is not None and scaling[0].any():  # pixels that never varied
-            reasons |= dict.fromkeys(
-                np.array(self.schema.features)[scaling[1] == 0].tolist(), "constant"
-            )
+            constant = np.array(self.schema.features)[scaling[1] == 0]
+            reasons |= dict.fromkeys(constant.tolist(), "constant")
         return {str(self.schema.name(at)): reason for at, reason in reasons.items()}
 
     @property
     def task(self) -> str:
-        """ "classify" or "regress"."""
+        """Either "classify" or "regress"."""
         return "regress" if isinstance(self.target, Numbers) else "classify"
+
+    @property
+    def recipe(self) -> Recipe:
+        """Every setting that it was trained with."""
+        if self.training.recipe is None:
+            raise AttributeError("a model that was built from a bare network has no recipe")
+        return self.training.recipe
 
     @property
     def histories(self) -> list[History]:
@@ -108,29 +115,24 @@ class Model:
         return X, y_true
 
     def _map(
-        self,
-        X: TableLike,
-        layer: int,
-        combine: Callable[[list[Array]], Array],
-        warn: bool = True,
+        self, X: TableLike, layer: int, combine: Callable[[list[Array]], Array], warn: bool = True
     ) -> Array:
         """Run a block of rows at a time through every network, so that memory stays small."""
         X, scaling = self.matrix(X, warn), self.encoder.scaling
         count, is_uncentred = X.shape[0], scaling is None or not scaling[0].any()
         stays_sparse = is_sparse(X) and is_uncentred and isinstance(self.encoder, MatrixEncoder)
         inputs = X.nnz // max(count, 1) if stays_sparse else self.encoder.width
-        outputs = sum(net.sizes[1:][layer] for net in self.networks)
+        width = sum(net.sizes[1:][layer] for net in self.networks)
 
         def run(rows: slice) -> Array:
             part = self.encoder.transform(X if rows.stop - rows.start == count else X[rows])
-            return combine(
-                [
-                    net.predictor.predict(part, layer, scaling, first_row=rows.start)
-                    for net in self.networks
-                ]
-            )
+            outputs = [
+                net.predictor.predict(part, layer, scaling, first_row=rows.start)
+                for net in self.networks
+            ]
+            return combine(outputs)
 
-        return in_blocks(count, 4 * inputs + 16 * outputs, run)
+        return in_blocks(count, 4 * inputs + 16 * width, run)
 
     def predict(self, X: TableLike) -> Array:
         """A label or number for each row, or a column for each of several targets."""

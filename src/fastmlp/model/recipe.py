@@ -14,20 +14,20 @@ from fastmlp.nn.schedules import SCHEDULES
 
 Settings: TypeAlias = Mapping[str, Any]  # some of a recipe's fields, by name
 FULL_BATCH = ("lbfgs", "cg", "tnc")
-# Each stepping solver's update rule, and its usual learning rate, momentum and second decay rate.
-STEPPING = {
+# Each first-order solver's update rule, and its default learning rate, beta1 and beta2.
+FIRST_ORDER = {
     "gd": ("momentum", 1.0, 0.0, 0.0),
     "sgd": ("momentum", 0.1, 0.9, 0.0),
     "adam": ("adam", 0.003, 0.9, 0.999),
     "rmsprop": ("rmsprop", 0.003, 0.0, 0.9),
 }
-SOLVERS = (*FULL_BATCH, *STEPPING)
-_STEPS = (
+SOLVERS = (*FULL_BATCH, *FIRST_ORDER)
+_FIRST_ORDER_ONLY = (
     "batch_size learning_rate momentum schedule weight_decay dropout input_dropout "
     "label_smoothing augment"
 )
 _FRACTIONS = "momentum beta2 dropout input_dropout label_smoothing validation_fraction"
-_UNUSED = dict.fromkeys(FULL_BATCH, _STEPS.split()) | {
+_UNUSED = dict.fromkeys(FULL_BATCH, _FIRST_ORDER_ONLY.split()) | {
     "gd": ["batch_size", "augment"],
     "rmsprop": ["momentum"],
 }
@@ -82,7 +82,7 @@ class Recipe:
                 f"this Recipe takes its other settings from the classic exercise ({self.hidden} "
                 f"{self.activation} units, {self.solver}), not from the data. To change some automatic "
                 "settings, give a dict; to keep this, name its hidden, activation and solver.",
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def __post_init__(self) -> None:
@@ -109,9 +109,8 @@ class Recipe:
         """This recipe with some settings changed. None leaves a setting as it is."""
         if unknown := set(settings) - {field.name for field in fields(self)}:
             raise ValueError(f"a recipe has no setting {preview(sorted(unknown))}")
-        return replace(
-            self, **{name: value for name, value in settings.items() if value is not None}
-        )
+        given = {name: value for name, value in settings.items() if value is not None}
+        return replace(self, **given)
 
 
 def loss_settings(loss: str | None, quantile: float | None) -> Settings:
@@ -119,9 +118,7 @@ def loss_settings(loss: str | None, quantile: float | None) -> Settings:
     if quantile is not None and loss not in (None, "quantile"):
         raise ValueError(f"a quantile needs the loss 'quantile', not {loss!r}")
     loss = "quantile" if quantile is not None else loss
-    outputs = {
-        entry.regression_name: name for name, entry in OUTPUTS.items() if entry.regression_name
-    }
+    outputs = {out.regression_name: name for name, out in OUTPUTS.items() if out.regression_name}
     if loss is not None:
         check_choice("loss", loss, outputs)
     return {"output": loss and outputs[loss], "loss_setting": quantile}

@@ -44,7 +44,8 @@ def score_unknown_rows(model: Model, data: Dataset) -> Evaluation:
     sketch, hashes = model.training.sketch, list[Hashes]()
 
     def hash_block(X: Features, y_true: Array) -> None:
-        hashes.extend([sketch.hash_rows(X, y_true)] if sketch else [])
+        if sketch:
+            hashes.append(sketch.hash_rows(X, y_true))
 
     result = score(model, data, True, hash_block)
     if sketch:
@@ -59,10 +60,8 @@ def evaluate_on(model: ModelLike, data: Dataset, lam: float = 0.0) -> Evaluation
     model = as_model(model)
     result = score_unknown_rows(model, data).add_l2_cost(model, lam)
     if result.training_rows:
-        message = (
-            f"the model was trained on {how_many(result)} of these rows, so the scores flatter it"
-        )
-        warnings.warn(message, DataWarning, stacklevel=2)
+        message = f"the model was trained on {how_many(result)} of these rows"
+        warnings.warn(f"{message}, so the scores flatter it", DataWarning, stacklevel=2)
     return result
 
 

@@ -71,7 +71,7 @@ def _checksum(text: str, tensors: dict[str, Array]) -> str:
 def _pack(value: Any, name: str, tensors: dict[str, Array]) -> Any:
     """`value` as JSON data. Arrays of numbers move to `tensors`, named by where they were."""
 
-    def fields(kind: str, items: Any) -> dict[str, Any]:
+    def fields(kind: str, items: Mapping[str, object]) -> dict[str, Any]:
         return {kind: {key: _pack(item, f"{name}.{key}", tensors) for key, item in items.items()}}
 
     if isinstance(value, Network):
@@ -87,9 +87,8 @@ def _pack(value: Any, name: str, tensors: dict[str, Array]) -> Any:
     if isinstance(value, list | tuple):
         return [_pack(item, f"{name}.{i}", tensors) for i, item in enumerate(value)]
     if isinstance(value, np.ndarray) and value.dtype.kind not in "buif":
-        return fields(
-            "strings" if value.dtype.kind == "U" else "objects", {"items": value.tolist()}
-        )
+        kind = "strings" if value.dtype.kind == "U" else "objects"
+        return fields(kind, {"items": value.tolist()})
     if isinstance(value, np.ndarray):
         tensors[name] = np.ascontiguousarray(value)
         return {"tensor": {"name": name}}

@@ -1,13 +1,12 @@
 """Data augmentation: each epoch sees the images shifted, rotated, scaled, sheared and warped anew."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmlp.arrays import Array
-from fastmlp.backend import Distorter
+from fastmlp.backend import Distorter, Examples
 from fastmlp.data.images import ImageShape
 from fastmlp.errors import check_range
 from fastmlp.training.loaders import Block
@@ -61,13 +60,13 @@ class Augmenter:
     def __init__(self, shape: ImageShape, strength: float, batch_size: int) -> None:
         self._distorter = _distorter(shape, strength)
         self._step = batch_size * max(1, _BLOCK_BYTES // (shape.height * shape.width * batch_size))
-        self._last: Any = None, None
+        self._source: Examples | None = None  # whose pixels were last converted to bytes
 
     def __call__(self, blocks: Iterable[Block], random: np.random.Generator) -> Iterator[Block]:
         for examples, order in blocks:
-            if self._last[0] is not examples:
-                self._last = examples, _as_bytes(examples.X)
-            pixels, low, unit = self._last[1]
+            if self._source is not examples:
+                self._source, self._bytes = examples, _as_bytes(examples.X)
+            pixels, low, unit = self._bytes
             plain = np.repeat([[0], [1]], pixels.shape[1], axis=1)
             centre, scale = plain if examples.scaling is None else examples.scaling
             scaling = np.stack([(centre - low) / unit, scale * unit])

@@ -11,27 +11,24 @@ BINS = 16
 _FOR_ANY_SOLVER = "hidden activation output dtype lam bins steps ensemble validation_fraction"
 
 
-def choose(
-    encoder: Encoder, target: Target, rows: int, is_image: bool, settings: Settings
-) -> Recipe:
-    """The automatic recipe, overridden by the user's settings. Those that are None are not given."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    is_numbers, is_classes = isinstance(target, Numbers), isinstance(target, Classes)
+def choose(encoder: Encoder, target: Target, rows: int, is_image: bool, given: Settings) -> Recipe:
+    """The automatic recipe, overridden by the settings that the user has given."""
+    is_regression, is_classes = isinstance(target, Numbers), isinstance(target, Classes)
     chosen: dict[str, Any] = {
         "activation": "relu",
-        "output": "linear" if is_numbers else "softmax" if is_classes else "sigmoid",
+        "output": "linear" if is_regression else "softmax" if is_classes else "sigmoid",
         "solver": "adam",
         "dtype": "float32",
         "lam": 0.0,
         "schedule": "linear",
         "beta2": 0.95,
         "label_smoothing": 0.1 if is_classes else 0.0,
-        "calibrate": not is_numbers,
+        "calibrate": not is_regression,
     }
     if isinstance(encoder, TableEncoder):
-        chosen |= _for_table(rows, is_numbers)
+        chosen |= _for_table(rows, is_regression)
     elif encoder.scaling is not None and encoder.scaling[0].any():
-        chosen |= _for_pixels(rows, is_numbers, given) | ({} if is_image else _for_matrix(rows))
+        chosen |= _for_pixels(rows, is_regression, given) | ({} if is_image else _for_matrix(rows))
     else:
         chosen |= _for_sparse(rows)
     if (solver := given.get("solver", "adam")) != "adam":
@@ -39,7 +36,7 @@ def choose(
         kept = _FOR_ANY_SOLVER.split()
         kept += [] if solver in (*FULL_BATCH, "gd") else ["epochs", "batch_size", "schedule"]
         chosen = {name: value for name, value in chosen.items() if name in kept}
-    return Recipe().updated(chosen | given)
+    return Recipe().updated({**chosen, **given})
 
 
 def _clipped(low: float, value: float, high: float) -> int:
@@ -51,14 +48,14 @@ def _validation_fraction(rows: int, most: int) -> float:
     return min(0.2, most / rows) if rows >= 40 else 0.0
 
 
-def _for_table(rows: int, is_numbers: bool) -> dict[str, Any]:
+def _for_table(rows: int, is_regression: bool) -> dict[str, Any]:
     return {
-        "hidden": (128, 128) if is_numbers else (128, 128, 128),
+        "hidden": (128, 128) if is_regression else (128, 128, 128),
         "bins": BINS,
         "steps": 15,
         "epochs": _clipped(4, 100 * (rows / 5000) ** -0.33 * min(1, 100_000 / rows) ** 0.4, 100),
         "batch_size": 2 ** _clipped(5, math.log2(rows / 16), 8),
-        "learning_rate": 0.01 if is_numbers else 0.02,
+        "learning_rate": 0.01 if is_regression else 0.02,
         "dropout": 0.05,
         "weight_decay": 0.1,
         "ensemble": 6 if rows <= 100_000 else 2,
@@ -66,23 +63,23 @@ def _for_table(rows: int, is_numbers: bool) -> dict[str, Any]:
     }
 
 
-def _for_pixels(rows: int, is_numbers: bool, given: Settings) -> dict[str, Any]:
-    is_distorted, is_small = bool(given.get("augment")), rows < 10_000
-    usual = _clipped(2, 18 * (rows / 60_000) ** -0.5, 60) * (3 if is_distorted else 1)
+def _for_pixels(rows: int, is_regression: bool, given: Settings) -> dict[str, Any]:
+    is_augmented, is_small = bool(given.get("augment")), rows < 10_000
+    usual = _clipped(2, 18 * (rows / 60_000) ** -0.5, 60) * (3 if is_augmented else 1)
     epochs = given.get("epochs", usual)
+    wants_best = not given.keys().isdisjoint(("metric", "patience", "validation_fraction"))
     is_brief = epochs * rows <= 300_000 and epochs <= 5
     return {
         "hidden": (256, 256),
         "epochs": epochs,
         "batch_size": 2 ** _clipped(5, math.log2(rows / 32), 7 if is_brief else 8),
         "learning_rate": 0.02 if is_brief else 0.003,
-        "input_dropout": 0.0 if is_brief or is_numbers or is_distorted else 0.1,
-        "weight_decay": 0.05 if is_brief or is_distorted else 0.2,
+        "input_dropout": 0.0 if is_brief or is_regression or is_augmented else 0.1,
+        "weight_decay": 0.05 if is_brief or is_augmented else 0.2,
         "ensemble": 2 if is_small else 1,
-        # These few rows draw the curves and set the confidence. They are too few to choose an epoch.
+        # These few rows are for the curves and calibration. They are too few for early stopping.
         "validation_fraction": _validation_fraction(rows, 300) / (2 if rows < 3000 else 1),
-        "keep_best": is_numbers
-        or not given.keys().isdisjoint(("metric", "patience", "validation_fraction")),
+        "keep_best": is_regression or wants_best,
     }
 
 

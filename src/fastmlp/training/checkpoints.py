@@ -1,4 +1,4 @@
-"""Saving a run's whole state now and then, and on Ctrl-C, so that it can go on where it was."""
+"""Saving a run's whole state now and then, and on Ctrl-C, so that it can be resumed."""
 
 import contextlib
 import signal
@@ -75,12 +75,11 @@ class Checkpoints:
             if is_main and self._handler is signal.default_int_handler:
                 signal.signal(signal.SIGINT, self._handler)
 
-    def next_stage(self) -> "Checkpoints":
+    def next_stage(self) -> None:
         """Keep the next run, which follows from the last one, in the same file."""
         self._stage = "second "
-        return self
 
-    def _on_signal(self, *_: Any) -> None:
+    def _on_signal(self, *_: object) -> None:
         self._is_interrupted = True
         signal.signal(signal.SIGINT, self._handler)  # a second Ctrl-C does not wait
 
@@ -98,11 +97,8 @@ class Checkpoints:
         # Settings come first: changing one, such as the seed, can also change the data's digest.
         for name, value in sorted(self._run.items(), key=lambda item: item[0] == "data"):
             if (before := saved["run"].get(name)) != value:
-                what = (
-                    "other data"
-                    if name == "data"
-                    else f"{'lambda' if name == 'lam' else name} {before}, not {value}"
-                )
+                title = "lambda" if name == "lam" else name
+                what = "other data" if name == "data" else f"{title} {before}, not {value}"
                 raise ValueError(f"cannot resume: {self.path} is from a run with {what}")
         self._tell(f"Resuming from {self.path}.")
         return saved["networks"]
@@ -116,18 +112,16 @@ class Checkpoints:
         is_interrupted = self._is_interrupted
         is_due = time.monotonic() - self._saved.setdefault(member, time.monotonic()) >= self._every
         if state and (is_due or is_interrupted):
-            self.record(member, state(), is_written=not is_interrupted)
+            self.record(member, state(), write_now=not is_interrupted)
         if is_interrupted:
             raise Interrupted
 
-    def record(self, member: int, state: State, is_written: bool = False) -> None:
+    def record(self, member: int, state: State, write_now: bool = False) -> None:
         """Keep one network's state. It is written now, or if the last save is old, or with the next."""
         with self._lock:
             self._states[f"{self._stage}{member}"] = state
-            if (
-                is_written
-                or time.monotonic() - min(self._saved.copy().values(), default=0) >= self._every
-            ):
+            oldest = min(self._saved.copy().values(), default=0)
+            if write_now or time.monotonic() - oldest >= self._every:
                 self._write()
                 self._saved[member] = time.monotonic()
 
@@ -137,9 +131,8 @@ class Checkpoints:
             content = {"run": self._run, "networks": dict(self._states)}
             write_document(self.path, "checkpoint", content)
         except OSError as error:
-            if (
-                problem := f"warning: {error.strerror or error}; going on without it"
-            ) != self._problem:
+            problem = f"warning: {error.strerror or error}; going on without it"
+            if problem != self._problem:
                 self._problem = problem
                 self._tell(problem)
             return False

@@ -21,7 +21,7 @@ from fastmlp.nn.network import Network
 from fastmlp.training import parallel
 from fastmlp.training.callbacks import BY_CALLBACK, Callback
 from fastmlp.training.checkpoints import Checkpoints, Interrupted, State
-from fastmlp.training.loaders import MemoryLoader
+from fastmlp.training.loaders import DataLoader, MemoryLoader
 from fastmlp.training.solve import make_trainer
 from fastmlp.training.store import Store
 from fastmlp.training.validation import Validator
@@ -119,22 +119,19 @@ def _train_member(
     checkpoints: Checkpoints | None,
 ) -> State:
     """The finished network's state, or nothing if it was interrupted."""
-    target, validation, rows = (
-        data.target,
-        data.validation,
-        data.sampled_rows.searchsorted(split.scored),
-    )
+    target, validation = data.target, data.validation
+    rows = data.sampled_rows.searchsorted(split.scored)
     if isinstance(target, Numbers) and OUTPUTS[net.output].is_robust:
         # A lucky guess at one outlier would outweigh all the other rows in choosing an epoch.
         rows = rows[(abs(data.y_true[rows] - target.centre) < 10 * target.scale).all(axis=1)]
     if validation is None and len(rows):
         validation = data.examples.subset(rows), data.y_true[rows]
     validator = validation and Validator(net, *validation, target, data.recipe)
-    loader = (
-        data.store.loader(split.excluded)
-        if data.store
-        else MemoryLoader(data.examples, split.train_rows(data.examples.rows))
-    )
+    loader: DataLoader
+    if data.store:
+        loader = data.store.loader(split.excluded)
+    else:
+        loader = MemoryLoader(data.examples, split.train_rows(data.examples.rows))
     trainer = make_trainer(data.recipe, net, loader, seed, data.image_shape)
     arrays = [*trainer.state, *([validator.best_parameters] if validator else [])]
     if state:

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastmlp.arrays import Array, Features, TableLike, check_weights, is_sparse, to_dense
+from fastmlp.backend import Examples
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.digest import digest
 from fastmlp.data.images import ImageShape, find_image_shape, has_pixel_values
@@ -15,7 +16,7 @@ from fastmlp.data.schema import Schema
 from fastmlp.data.sketch import Sketch
 from fastmlp.data.splits import split_rows
 from fastmlp.data.table import Table
-from fastmlp.encoding.encoders import Encoder, TableEncoder
+from fastmlp.encoding.encoders import TableEncoder
 from fastmlp.encoding.fitting import fit_encoder
 from fastmlp.encoding.steps import add_steps
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, Target
@@ -59,80 +60,75 @@ def fit(
         recipe: "auto", "classic" or a `Recipe`. `settings` override some of its fields.
         validation: X and y to choose the best epoch on, in place of a fraction of the rows.
         whole: The data that these rows are part of. The model knows all of its classes.
-        like: A model of earlier rows. This one sets none aside, and trains as long as that found best.
+        like: A model of earlier rows. This one reuses its recipe, its best number of epochs and its
+            calibration, and so needs no validation rows.
         on_start: Called with the model before it is trained.
         callback: Called with a network's history after each of its epochs. True stops them all.
     """
-    settings = {name: value for name, value in (settings or {}).items() if value is not None}
+    settings = dict(settings or {})
+    if like:
+        settings |= asdict(like.recipe) | {"validation_fraction": 0.0}
+        settings["epochs"] = epochs_without_validation(like.histories)
+    settings = {name: value for name, value in settings.items() if value is not None}
     if validation is not None:
         settings = {"keep_best": True, **settings}
-    if like and like.training.recipe:
-        settings |= asdict(like.training.recipe) | {"validation_fraction": 0.0}
-        settings["epochs"] = epochs_without_validation(like.histories)
     data = _rows_to_use(data)
     with data.error_context():
-        target = _fit_target(
-            data, settings.get("output") or getattr(recipe, "output", None), label_names
-        )
+        output = settings.get("output") or getattr(recipe, "output", None)
+        target = _fit_target(data, output, label_names)
         if whole and type(target) is Classes and whole.rows > data.rows:
             target = Classes.of(whole.y, label_names, target.columns[0])
         y_true = target.encode(data.y)
     data = data.with_sample(seed)
     sample, sampled = data.sample(), data.sampled_rows
     with sample.error_context():
-        X, image_shape = data.schema.transform(sample.table, warn=False), data.image_shape
-        if settings.get("augment", getattr(recipe, "augment", 0)):
-            image_shape = _shape_to_distort(X, data.schema, image_shape)
-        schema, encoder, chosen = _prepare(
-            X, data, target, y_true[sampled], recipe, settings, image_shape
-        )
-        model = _untrained(schema, encoder, target, chosen, seed, image_shape)
+        X, y_sample = data.schema.transform(sample.table, warn=False), y_true[sampled]
+        model = _build_model(data, X, y_sample, target, recipe, settings, seed)
         if on_start:
             on_start(model)
         by_class = class_weights(class_weight, target, y_true, data.weights)
         weights = row_weights(data.weights, by_class, y_true)
-        examples = model.examples(
-            encoder.transform(X), y_true[sampled], None if weights is None else weights[sampled]
-        )
+        examples = _examples(model, X, y_sample, None if weights is None else weights[sampled])
+    features = np.delete(np.arange(model.schema.width), list(model.schema.dropped))
+    model.training.sketch = Sketch.of(X, y_sample, features, data.rows)
 
-    training_data = TrainingData(
-        chosen, target, model.image_shape, examples, y_true[sampled], sampled
-    )
-    training_data.temperatures = (
-        [history.temperature for history in like.histories] if like else None
-    )
-    features = np.delete(np.arange(schema.width), list(schema.dropped))
-    model.training.sketch = Sketch.of(X, training_data.y_true, features, data.rows)
+    recipe = model.recipe
+    shared = TrainingData(recipe, target, model.image_shape, examples, y_sample, sampled)
+    if like:
+        shared.temperatures = [history.temperature for history in like.histories]
     if validation is not None:
         X_val, y_val = model.encode(*validation)
-        own_weights = None if by_class is None else by_class[y_val]
-        training_data.validation = (
-            model.examples(encoder.transform(X_val), y_val, own_weights),
-            y_val,
-        )
+        val_weights = None if by_class is None else by_class[y_val]
+        shared.validation = _examples(model, X_val, y_val, val_weights), y_val
     if data.is_large:
-        training_data.store = Store(data, model, y_true, weights, is_hashed=checkpoints is not None)
-    fraction = chosen.validation_fraction if validation is None else 0
+        shared.store = Store(data, model, y_true, weights, is_hashed=checkpoints is not None)
+    fraction = recipe.validation_fraction if validation is None else 0
+    # Large data is validated within its sample, of which that fraction is a larger part.
     fraction = min(fraction * data.rows / sample.rows, max(fraction, 0.2))
-    splits = split_rows(data, y_true, fraction, chosen.ensemble, seed)
+    splits = split_rows(data, y_true, fraction, recipe.ensemble, seed)
 
-    saving: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-    if checkpoints:
-        stored, others = (
-            training_data.store and training_data.store.digest,
-            (training_data.validation or ())[1:],
-        )
-        content = digest(
-            examples.X, encoder.scaling, training_data.y_true, examples.weights, stored, *others
-        )
-        if data.groups is not None or data.times is not None:
-            content = digest(content, data.groups, data.times)
-        saving = checkpoints.during({"seed": seed, **asdict(chosen), "data": content})
-    with saving:
-        train_ensemble(model, training_data, splits, seed, callback, checkpoints)
+    with contextlib.ExitStack() as stack:
+        if checkpoints:
+            run = {"seed": seed, **asdict(recipe), "data": _digest(data, model, shared)}
+            stack.enter_context(checkpoints.during(run))
+        train_ensemble(model, shared, splits, seed, callback, checkpoints)
     if like:  # its curves are those that say something about overfitting
         model.training.histories = like.histories[: len(model.networks)]
     return model
+
+
+def _examples(model: Model, X: Features, y_true: Array, weights: Array | None) -> Examples:
+    return model.examples(model.encoder.transform(X), y_true, weights)
+
+
+def _digest(data: Dataset, model: Model, shared: TrainingData) -> str:
+    """Identifies the data, so that a checkpoint is not resumed on other rows."""
+    X, weights = shared.examples.X, shared.examples.weights
+    stored, y_val = shared.store and shared.store.digest, (shared.validation or ())[1:]
+    content = digest(X, model.encoder.scaling, shared.y_true, weights, stored, *y_val)
+    if data.groups is None and data.times is None:
+        return content
+    return digest(content, data.groups, data.times)
 
 
 def _rows_to_use(data: Dataset) -> Dataset:
@@ -168,13 +164,10 @@ def _outputs_for(kind: type[Target]) -> list[str]:
     return [name for name in names if name != "softmax" or kind is not Multilabel]
 
 
-def _shape_to_distort(X: Features, schema: Schema, image_shape: ImageShape | None) -> ImageShape:
-    if (
-        schema.is_numeric
-        and not is_sparse(X)
-        and (image_shape := image_shape or find_image_shape(Table(X)))
-    ):
-        return image_shape
+def _shape_to_augment(data: Dataset, X: Features) -> ImageShape:
+    is_dense = data.schema.is_numeric and not is_sparse(X)
+    if is_dense and (shape := data.image_shape or find_image_shape(Table(X))):
+        return shape
     raise ValueError(
         "distortions need images: give an array of (count, height, width), or --picture HxW"
     )
@@ -188,30 +181,28 @@ def _are_pixels(X: Features, schema: Schema) -> bool:
     return bool(table.rows and (find_image_shape(table) or has_pixel_values(table.data)))
 
 
-def _prepare(
-    X: Features,
+def _build_model(
     data: Dataset,
-    target: Target,
+    X: Features,
     y_true: Array,
-    start: str | Recipe,
+    target: Target,
+    base: str | Recipe,
     settings: Settings,
-    image_shape: ImageShape | None,
-) -> tuple[Schema, Encoder, Recipe]:
-    """The model's schema and encoder, fitted on the matrix X, and the recipe for all the rows."""
-    if not isinstance(start, Recipe):
-        check_choice("recipe", start, ("auto", "classic"))
-    is_image = image_shape is not None or _are_pixels(X, data.schema)
-    kinds = is_image, data.is_large or data.rows * data.schema.width > _LARGE_CELLS
-    if start == "auto":
-        schema, encoder = fit_encoder(X, data.schema, settings.get("bins", auto.BINS), *kinds)
+    seed: int,
+) -> Model:
+    """An untrained model. Its encoder is fitted on X and y_true, which are the data's sample."""
+    is_augmented = settings.get("augment", getattr(base, "augment", 0))
+    shape = _shape_to_augment(data, X) if is_augmented else data.image_shape
+    is_image = shape is not None or _are_pixels(X, data.schema)
+    is_large = data.is_large or data.rows * data.schema.width > _LARGE_CELLS
+    if base == "auto":
+        bins = settings.get("bins", auto.BINS)
+        schema, encoder = fit_encoder(X, data.schema, bins, is_image, is_large)
         recipe = auto.choose(encoder, target, data.rows, is_image, settings)
     else:
-        if isinstance(start, Recipe):
-            start.warn_if_partial()
-        classic = Recipe(output="linear" if isinstance(target, Numbers) else "sigmoid")
-        recipe = (start if isinstance(start, Recipe) else classic).updated(settings)
-        is_classic = start == "classic" and not recipe.bins
-        schema, encoder = fit_encoder(X, data.schema, recipe.bins, *kinds, is_classic)
+        recipe = _fixed_recipe(base, target).updated(settings)
+        is_classic = base == "classic" and not recipe.bins
+        schema, encoder = fit_encoder(X, data.schema, recipe.bins, is_image, is_large, is_classic)
     check_choice("output", recipe.output, _outputs_for(type(target)))
     scores = metrics.FOR_NUMBERS if isinstance(target, Numbers) else metrics.FOR_CLASSES
     check_choice("metric", recipe.metric, ("loss", *scores))
@@ -220,30 +211,27 @@ def _prepare(
             raise ValueError("distortions need images whose pixels are finite and share one scale")
         if recipe.steps:
             add_steps(encoder, X, y_true, recipe.steps)
-    return schema, encoder, recipe
+    if isinstance(encoder, TableEncoder) or (shape and shape.height * shape.width != encoder.width):
+        shape = None  # the inputs are not the image's pixels
+    outputs = len(target.labels if isinstance(target, Classes) else target.columns)
+    networks = _new_networks([encoder.width, *recipe.hidden, outputs], recipe, seed)
+    return Model(schema, encoder, networks, target, shape, Training(recipe))
 
 
-def _untrained(
-    schema: Schema,
-    encoder: Encoder,
-    target: Target,
-    recipe: Recipe,
-    seed: int,
-    image_shape: ImageShape | None,
-) -> Model:
-    """A model whose networks are initialised."""
-    sizes = [
-        encoder.width,
-        *recipe.hidden,
-        len(target.labels if isinstance(target, Classes) else target.columns),
-    ]
+def _fixed_recipe(base: str | Recipe, target: Target) -> Recipe:
+    if isinstance(base, Recipe):
+        base.warn_if_partial()
+        return base
+    check_choice("recipe", base, ("auto", "classic"))
+    return Recipe(output="linear" if isinstance(target, Numbers) else "sigmoid")
+
+
+def _new_networks(sizes: list[int], recipe: Recipe, seed: int) -> list[Network]:
     count = sum((1 + inputs) * outputs for inputs, outputs in pairwise(sizes))
     copies = recipe.ensemble + (30 if recipe.solver == "lbfgs" else 5)
-    check_fits(
-        f"Training {count:,} parameters in layers of {sizes}",
-        copies * count * np.dtype(recipe.dtype).itemsize,
-    )
-    networks = [
+    size = copies * count * np.dtype(recipe.dtype).itemsize
+    check_fits(f"Training {count:,} parameters in layers of {sizes}", size)
+    return [
         Network(
             sizes,
             recipe.activation,
@@ -254,9 +242,3 @@ def _untrained(
         )
         for member in range(recipe.ensemble)
     ]
-    fits = (
-        image_shape is not None
-        and image_shape.height * image_shape.width == encoder.width
-        and not isinstance(encoder, TableEncoder)
-    )
-    return Model(schema, encoder, networks, target, image_shape if fits else None, Training(recipe))

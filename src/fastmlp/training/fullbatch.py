@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from fastmlp.arrays import Array
 from fastmlp.backend import Examples
@@ -16,6 +17,7 @@ from fastmlp.nn.network import Network
 from fastmlp.training.callbacks import Callback, should_stop
 
 _METHODS = {"lbfgs": "L-BFGS-B", "cg": "CG", "tnc": "TNC"}
+_libraries = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 class _Stopped(Exception):
@@ -99,10 +101,3 @@ def _reason(solver: str, result: Any, epochs: int) -> str:
     if solver != "tnc" and result.status == 1:
         return f"reached the limit of {result.nit} iterations"
     return "stalled: the line search found no lower cost"
-
-
-@functools.cache
-def _libraries() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

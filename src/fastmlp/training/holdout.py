@@ -38,7 +38,7 @@ class Outcome:
 
     model: Model
     training: Evaluation
-    held_out: Evaluation | None
+    held_out: Evaluation | None = None
     latest: Evaluation | None = None
     latest_by: str | int | None = None
 
@@ -48,7 +48,7 @@ class Outcome:
             "training": self.training.as_dict(),
             "held_out": self.held_out and self.held_out.as_dict(),
             "latest": self.latest and {"column": self.latest_by, **self.latest.as_dict()},
-            "recipe": asdict(cast(Recipe, self.model.training.recipe)),
+            "recipe": asdict(self.model.recipe),
             "columns": describe_columns(self.model),
             "left_out": self.model.left_out,
             "stop_reason": self.model.histories[0].stop_reason,
@@ -86,39 +86,39 @@ def train_on(
         if announce:
             announce(describe(data, model, len(split.excluded)))
 
-    model = fit(seen, recipe, settings, seed=seed, whole=data, on_start=on_start, **more)
+    train = partial(fit, recipe=recipe, seed=seed, whole=data)
+    model = train(seen, settings=settings, on_start=on_start, **more)
     sample = seen.sample()
     if (every := 1 + sample.rows // _MOST_SCORED) > 1:
         sample = sample.take(np.arange(0, sample.rows, every))
-    lam = cast(Recipe, model.training.recipe).lam * sample.rows / seen.rows
-    sketch, exact, rounded = cast(Sketch, model.training.sketch), list[Hashes](), list[Hashes]()
+    sketch = cast(Sketch, model.training.sketch)
+    seen_hashes, unseen_hashes = list[Hashes](), list[Hashes]()
 
-    def hash_block(X: Features, y_true: Array) -> None:
-        exact.append(sketch.hash_rows(X, y_true, is_exact=True))
-        rounded.append(sketch.hash_rows(X, y_true))
+    def hash_seen(X: Features, y_true: Array) -> None:
+        if unseen.rows:
+            seen_hashes.append(sketch.hash_rows(X, y_true, is_exact=True))
 
-    outcome = Outcome(
-        model, score(model, sample, on_block=hash_block).add_l2_cost(model, lam), None
-    )
+    def hash_unseen(X: Features, y_true: Array) -> None:
+        unseen_hashes.append(sketch.hash_rows(X, y_true, is_exact=True))
+        if data.times is None:  # so that the model recognises the whole file later
+            sketch.total = (sketch.total + int(sketch.hash_rows(X, y_true).sum())) % 2**64
+
+    lam = model.recipe.lam * sample.rows / seen.rows
+    outcome = Outcome(model, score(model, sample, on_block=hash_seen).add_l2_cost(model, lam))
     if unseen.rows:
-        outcome.held_out = score(model, unseen, on_block=hash_block)
-        trained_on, hashes = np.split(np.concatenate(exact), [sample.rows])
-        outcome.held_out.training_rows = int(np.isin(hashes, trained_on).sum())
+        outcome.held_out = score(model, unseen, on_block=hash_unseen)
+        hashes = np.concatenate(unseen_hashes)
+        outcome.held_out.training_rows = int(np.isin(hashes, np.concatenate(seen_hashes)).sum())
     if data.times is not None:
-        checkpoints = more.pop("checkpoints", None)
-        more["checkpoints"] = checkpoints and checkpoints.next_stage()
-        outcome.model = fit(
-            select(data), recipe, settings, seed=seed, whole=data, like=model, **more
-        )
+        if checkpoints := more.get("checkpoints"):
+            checkpoints.next_stage()
+        outcome.model = train(select(data), settings=settings, like=model, **more)
     elif unseen.rows:
         model.training.held_out = HeldOut(digest(hashes), split.scored)
-        sketch.total = (sketch.total + int(np.concatenate(rounded)[sample.rows :].sum())) % 2**64
         # The progress, the checkpoints and the time are for the model that is kept.
-        train = partial(
-            fit, recipe=recipe, seed=seed, whole=data, class_weight=more.get("class_weight")
-        )
         smaller = {**(settings or {}), "ensemble": min(2, len(model.networks))}
-        _score_latest(outcome, data.sample(), lambda rows: train(select(rows), settings=smaller))
+        retrain = partial(train, settings=smaller, class_weight=more.get("class_weight"))
+        _score_latest(outcome, data.sample(), lambda rows: retrain(select(rows)))
     _record_scores(outcome, is_by_time=data.times is not None)
     return outcome
 
@@ -146,17 +146,13 @@ def _record_scores(outcome: Outcome, is_by_time: bool) -> None:
     """Keep the scores in the model, and warn if they are no better than a constant's."""
     model, held_out, latest = outcome.model, outcome.held_out, outcome.latest
     quality = model.training.scores = Quality(outcome.training.scores, outcome.training.constant)
-    quality.is_by_time, quality.is_useless = (
-        is_by_time,
-        is_useless(model, held_out or outcome.training),
-    )
+    quality.is_by_time = is_by_time
+    quality.is_useless = is_useless(model, held_out or outcome.training)
     if held_out:
         quality.held_out, quality.held_out_constant = held_out.scores, held_out.constant
         quality.repeated = held_out.training_rows / held_out.rows
         if model.networks[0].output == "quantile":
-            quality.quantile_loss = [
-                quantile_loss(model, one) for one in (outcome.training, held_out)
-            ]
+            quality.quantile_loss = [quantile_loss(model, e) for e in (outcome.training, held_out)]
         if held_out.has_one_class:
             message = "the held-out rows are all of one class, so their scores say little"
             warnings.warn(message, DataWarning, stacklevel=3)

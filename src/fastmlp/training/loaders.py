@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -14,30 +13,9 @@ Block = tuple[Examples, Indices]  # and the order in which to take some of its r
 _STRATA = 1024
 
 
-class DataLoader(Protocol):
-    """Training rows."""
-
-    @property
-    def rows(self) -> int:
-        """How many there are."""
-
-    @property
-    def weight(self) -> float:
-        """Their summed weight."""
-
-    def batches(self, size: int) -> int:
-        """About how many batches an epoch has."""
-
-    def epoch(self, random: np.random.Generator) -> Iterator[Block]:
-        """Every row once, shuffled."""
-
-    def whole(self) -> Examples:
-        """All the rows at once, for a full-batch solver."""
-
-
 @dataclass
 class MemoryLoader:
-    """Some rows of examples."""
+    """Some rows of examples that are in memory."""
 
     examples: Examples
     train_rows: Indices
@@ -48,25 +26,26 @@ class MemoryLoader:
 
     @property
     def weight(self) -> float:
+        """The rows' summed weight."""
         return self.examples.weight_of(self.train_rows)
 
     def batches(self, size: int) -> int:
+        """How many batches an epoch has."""
         return -(-self.rows // size)
 
     def epoch(self, random: np.random.Generator) -> Iterator[Block]:
+        """Every row once, shuffled."""
         yield self.examples, random.permutation(self.train_rows)
 
     def whole(self) -> Examples:
-        return (
-            self.examples
-            if self.rows == self.examples.rows
-            else self.examples.subset(self.train_rows)
-        )
+        """All the rows at once, for a full-batch solver."""
+        is_all = self.rows == self.examples.rows
+        return self.examples if is_all else self.examples.subset(self.train_rows)
 
 
 @dataclass
 class BlockLoader:
-    """All of a large store's rows but the excluded ones.
+    """All of a large store's rows but the excluded ones, with the methods of `MemoryLoader`.
 
     The store is cut into 1,024 strata, and each block takes a run of rows from every stratum.
     So each block is a fair sample even of a file sorted by label, and the disk reads whole runs.
@@ -97,9 +76,8 @@ class BlockLoader:
         edges = np.arange(_STRATA * self._blocks + 1) * self.stored // (_STRATA * self._blocks)
         for runs in random.permuted(np.arange(len(edges) - 1).reshape(_STRATA, -1), axis=1).T:
             lengths = edges[runs + 1] - edges[runs]
-            rows = np.repeat(edges[runs] - np.cumsum(lengths) + lengths, lengths) + np.arange(
-                lengths.sum()
-            )
+            offsets = np.repeat(edges[runs] - np.cumsum(lengths) + lengths, lengths)
+            rows = offsets + np.arange(len(offsets))
             places = np.searchsorted(rows, self.excluded).clip(max=len(rows) - 1)
             examples, order = self.fetch(np.delete(rows, places[rows[places] == self.excluded]))
             random.shuffle(order)
@@ -110,3 +88,6 @@ class BlockLoader:
         raise ValueError(
             "data this large is trained in blocks, which needs the solver adam, sgd or rmsprop"
         )
+
+
+DataLoader = MemoryLoader | BlockLoader

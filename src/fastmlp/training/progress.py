@@ -18,24 +18,15 @@ def progress(is_shown: bool, callback: Callback | None = None) -> Iterator[Callb
     if not is_shown:
         yield callback
         return
+    import rich.progress as bars
     from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TaskProgressColumn,
-        TextColumn,
-        TimeRemainingColumn,
-    )
 
     console = Console(stderr=True)
     is_live = console.is_terminal or console.is_jupyter
-    columns = (
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.description}"),
+    columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn()
+    bar = bars.Progress(
+        *columns, "{task.description}", console=console, transient=True, disable=not is_live
     )
-    bar = Progress(*columns, console=console, transient=True, disable=not is_live)
     task, last_line = bar.add_task("", total=1), -math.inf
 
     def show(history: History) -> object:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from fastmlp.backend import Optimizer, Regularization, use_threads
 from fastmlp.data.images import ImageShape
 from fastmlp.model.history import History
-from fastmlp.model.recipe import FULL_BATCH, STEPPING, Recipe
+from fastmlp.model.recipe import FIRST_ORDER, FULL_BATCH, Recipe
 from fastmlp.nn.network import Network
 from fastmlp.nn.schedules import schedule
 from fastmlp.training.augmentation import Augmenter
@@ -78,7 +78,7 @@ def make_trainer(
     solver, epochs = recipe.solver, recipe.epochs
     if solver in FULL_BATCH:
         return FullBatchTrainer(solver, net, loader.whole(), recipe.lam, epochs, recipe.tolerance)
-    rule, learning_rate, beta1, beta2 = STEPPING[solver]
+    rule, learning_rate, beta1, beta2 = FIRST_ORDER[solver]
     regularization = Regularization(
         l2=recipe.lam / loader.weight,
         weight_decay=recipe.weight_decay,
@@ -97,9 +97,8 @@ def make_trainer(
         seed=seed,
     )
     size = loader.rows if solver == "gd" else min(recipe.batch_size or 200, loader.rows)
-    rates = schedule(
-        recipe.schedule, recipe.learning_rate or learning_rate, epochs * loader.batches(size)
-    )
+    steps = epochs * loader.batches(size)
+    rates = schedule(recipe.schedule, recipe.learning_rate or learning_rate, steps)
     whole = loader.whole() if solver == "gd" else None
     augment = Augmenter(shape, recipe.augment, size) if recipe.augment and shape else None
 

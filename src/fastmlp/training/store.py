@@ -29,8 +29,9 @@ class Store:
         targets = targets if self._kind == "classes" else targets.astype(self._net.dtype)
         source, hasher = data.source, xxhash.xxh3_128()
         is_array = type(source) is Table and model.schema.is_numeric and not source.non_numeric()
-        # Pixels take less room once encoded, and a table takes far more.
-        self._is_encoded = isinstance(self._encoder, MatrixEncoder) and not is_array
+        is_matrix = isinstance(self._encoder, MatrixEncoder)
+        # Pixels take less memory once encoded, and a table takes far more.
+        self._is_encoded = is_matrix and not is_array
 
         def matrices() -> Iterable[Array]:
             for block in data.blocks():
@@ -46,23 +47,24 @@ class Store:
         self._rows, self._index = data.rows, None
         if isinstance(source, Table) and is_array:
             self._X, self._index = source.data, data.index
-            if is_hashed or not isinstance(self._encoder, MatrixEncoder):
+            if is_hashed or not is_matrix:
                 deque(matrices(), maxlen=0)  # which checks and hashes them
         else:
             self._X = _spill(matrices())
-        self._targets, self._weights = (self._by_stored_row(array) for array in (targets, weights))
-        for array in (self._targets, self._weights) if is_hashed else ():
-            hasher.update(b"" if array is None else array.data)
+        self._targets = self._by_stored_row(targets)
+        self._weights = None if weights is None else self._by_stored_row(weights)
+        if is_hashed:
+            hasher.update(self._targets.data)
+            hasher.update(b"" if self._weights is None else self._weights.data)
         self.digest = hasher.hexdigest()
+        # The kernels can read the stored rows directly, unless they need encoding or converting.
         is_readable = self._X.flags.c_contiguous and self._X.dtype in (self._net.dtype, np.uint8)
-        is_plain = (
-            isinstance(self._encoder, MatrixEncoder) and self._X.shape[1] == self._encoder.width
-        )
+        is_plain = is_matrix and self._X.shape[1] == self._encoder.width
         self._in_place = self._examples(self._X, slice(None)) if is_plain and is_readable else None
 
-    def _by_stored_row(self, array: Any) -> Any:
-        if array is None or self._index is None:
-            return array if array is None else np.ascontiguousarray(array)
+    def _by_stored_row(self, array: Array) -> Array:
+        if self._index is None:
+            return np.ascontiguousarray(array)
         stored = np.zeros((len(self._X), *array.shape[1:]), array.dtype)
         stored[self._index] = array
         return stored

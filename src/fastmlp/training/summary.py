@@ -44,14 +44,13 @@ def _detail(kind: ColumnType, part: ColumnEncoder | None) -> str:
     if isinstance(kind, Temporal):
         form = "%H:%M" if 0 <= number.low <= number.high < 1 else "%Y-%m-%d"
         low, high = (_moment(days).strftime(form) for days in (number.low, number.high))
-        text = f"{low} to {high}" + (
-            f", read as {ORDERS.get(kind.form, kind.form)}" if kind.form else ""
-        )
+        text = f"{low} to {high}"
+        if kind.form:
+            text += f", read as {ORDERS.get(kind.form, kind.form)}"
     else:
-        text = (
-            f"{show_number(number.low)} to {show_number(number.high)}"
-            + ", with decimal commas" * (kind.decimal == ",")
-        )
+        text = f"{show_number(number.low)} to {show_number(number.high)}"
+        if kind.decimal == ",":
+            text += ", with decimal commas"
     return text + ", some missing" * number.has_missing
 
 

@@ -1,4 +1,4 @@
-"""The epoch loop. Every solver that steps from batch to batch runs on it."""
+"""The epoch loop. Every first-order solver runs on it."""
 
 import math
 import time

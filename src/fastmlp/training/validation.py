@@ -25,10 +25,9 @@ def epochs_without_validation(histories: list[History]) -> int:
     """
     epochs = []
     for history in histories:
-        costs = np.array(
-            history.validation_costs if history.best_epoch else np.zeros(history.epochs)
-        )
-        last = np.flatnonzero(costs <= np.nanmin(costs) + 0.02 * abs(np.nanmin(costs)))[-1] + 1
+        costs = history.validation_costs if history.best_epoch else [0.0] * history.epochs
+        lowest = np.nanmin(costs)
+        last = np.flatnonzero(costs <= lowest + 0.02 * abs(lowest))[-1] + 1
         epochs.append(max(last, history.epochs / 4))
     return math.ceil(np.median(epochs))
 
@@ -57,7 +56,7 @@ class Validator:
             score, loss = history.validation_scores[epoch], history.validation_costs[epoch]
             # The loss breaks ties, which a count such as accuracy has many of.
             merit = (sign * score, -loss) if math.isfinite(loss) else (-math.inf, 0)
-            is_best = self._stopping.update(*merit, -epoch)
+            is_best = self._stopping.update(*merit, -epoch)  # a full tie is no improvement
         self._epochs_seen = history.epochs
         if is_best:
             history.best_epoch, self.best_parameters[:] = history.epochs, self.net.parameters
@@ -85,14 +84,14 @@ class Validator:
         weights = None if examples.weights is None else examples.weights[rows]
         if self.net.output == "softmax":
             Z = Z - Z.max(axis=1, keepdims=True)
-        right = Z[np.arange(len(Z)), y_true] if y_true.ndim == 1 else (Z * y_true).sum(axis=1)
+        true_logits = Z[np.arange(len(Z)), y_true] if y_true.ndim == 1 else (Z * y_true).sum(axis=1)
 
         def loss(factor: float) -> float:
             if self.net.output == "softmax":
                 normaliser = np.log(np.exp(factor * Z).sum(axis=1))
             else:
                 normaliser = np.logaddexp(0, factor * Z).sum(axis=1)
-            cross_entropy = np.average(normaliser - factor * right, weights=weights)
+            cross_entropy = np.average(normaliser - factor * true_logits, weights=weights)
             return cross_entropy + math.log(factor) ** 2 / len(Z)  # few rows move it little
 
         return 1 / min((2 ** np.linspace(-1.5, 1.5, 25)).tolist(), key=loss)

@@ -22,9 +22,8 @@ def class_weights(
         raise ValueError("class_weight needs one class a row; use sample_weight")
     if isinstance(given, Mapping):
         result = np.ones(len(target.labels))
-        for k, weight in zip(
-            target.encode(np.array(list(given), object)), given.values(), strict=True
-        ):
+        classes = target.encode(np.array(list(given), object))
+        for k, weight in zip(classes, given.values(), strict=True):
             check_range("a class's weight", weight, 0)
             result[k] = weight
         return result
