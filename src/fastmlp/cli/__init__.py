@@ -94,5 +94,5 @@ def main() -> None:
         _drop_unwritten_output()
         sys.exit(1)
     except (ValueError, MemoryError) as error:
-        tell(f"error: {error or 'out of memory'}")
+        tell(f"error: {str(error) or 'out of memory'}")
         sys.exit(1)

@@ -48,12 +48,7 @@ def hold_out(data: Dataset, fraction: float | None, seed: int) -> Split:
 
 
 def split_rows(
-    data: Dataset,
-    y_true: Array,
-    fraction: float,
-    count: int,
-    seed: int,
-    is_forward: bool = False,
+    data: Dataset, y_true: Array, fraction: float, count: int, seed: int, is_forward: bool = False
 ) -> list[Split]:
     """`count` splits that each set aside a fraction of the rows, or of the sample of large data.
 

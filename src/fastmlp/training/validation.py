@@ -55,7 +55,7 @@ class Validator:
         for epoch in range(self._epochs_seen, history.epochs):  # more than one only on resuming
             score, loss = history.validation_scores[epoch], history.validation_costs[epoch]
             # The loss breaks ties, which a count such as accuracy has many of.
-            merit = (sign * score, -loss) if math.isfinite(loss) else (-math.inf, 0)
+            merit = (sign * score, -loss) if math.isfinite(score) else (-math.inf, 0)
             is_best = self._stopping.update(*merit, -epoch)  # a full tie is no improvement
         self._epochs_seen = history.epochs
         if is_best:
