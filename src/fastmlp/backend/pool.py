@@ -17,7 +17,7 @@ from fastmlp.arrays import Indices
 from fastmlp.backend.kernels.barrier import SHUTDOWN
 
 MAX_THREADS = 64
-ALONE = (np.zeros((1, 1), np.int64), 0, 1, 0)  # a kernel's last arguments, without workers
+NO_COUNTERS = np.zeros((1, 1), np.int64)  # for a kernel that is called without workers
 _Call = tuple[Callable[..., object], tuple[object, ...]]
 
 

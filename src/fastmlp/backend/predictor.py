@@ -42,9 +42,13 @@ class Predictor:
         rows, columns = X.shape
         if columns != self._inputs or not 0 < rows <= self._few_rows or X.strides[1] != X.itemsize:
             return None
-        out, args = np.empty((rows, self._outputs), self._dtype), self._acquire(1, False)
-        is_finite = self._kernel(args, X, out, PREDICTIONS, *pool.ALONE)
-        self._idle[False].append(args)
+        out, idle = np.empty((rows, self._outputs), self._dtype), self._idle[False]
+        try:
+            args = idle.pop()
+        except IndexError:
+            args = self._acquire(1, False)
+        is_finite = self._kernel(args, X, out, PREDICTIONS, pool.NO_COUNTERS, 0, 1, 0)
+        idle.append(args)
         return out if is_finite else None
 
     def predict(
