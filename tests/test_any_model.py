@@ -42,6 +42,7 @@ def test_scores_pages_and_exports(fitted, rows, tmp_path):
     data = fastmlp.read_data(tmp_path / "a.npz", model=model, labelled=True)
     accuracy = np.mean(predicted == y)
     assert fastmlp.evaluate(model, X, y).accuracy == pytest.approx(accuracy)
+    assert fastmlp.evaluate(model, X, np.eye(10)[y - 1]).accuracy == pytest.approx(accuracy)
     assert fastmlp.evaluate_on(model, data).accuracy == pytest.approx(accuracy)
     assert_array_equal(fastmlp.predict_table(model, data)["prediction"], predicted)
     fastmlp.write_predictions(model, data, tmp_path / "a.csv")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from fastmlp.nn.activations import ACTIVATIONS
+from fastmlp.nn.losses import OUTPUTS
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,8 +23,10 @@ def blocks(page, *languages):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p, "python", "console")], ids=lambda p: p.name
 )
-def test_examples_run(page, cli, request):
+def test_examples_run(page, cli, request, monkeypatch):
     """`python` blocks are executed. In `console` blocks, each line shown must be in the output."""
+    monkeypatch.setitem(ACTIVATIONS, "softplus", None)  # so that what a page adds is removed again
+    monkeypatch.setitem(OUTPUTS, "quartic", OUTPUTS["linear"])
     scope = {"__name__": "example"}
     for language, code in blocks(page, "python", "console"):
         for name, folder in REAL_FILES.items():

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import fastmlp
 from fastmlp import Network, check_gradient, use_threads
-from fastmlp.backend.language import Matrix, Ops, filled, where
+from fastmlp.backend.language import filled, where
 from fastmlp.nn import activations, losses
 from fastmlp.nn.layers import Dense, Layer
 
@@ -26,7 +26,7 @@ class Embedding(Layer):
         return self.inputs, self.categories, self.outputs // self.inputs
 
     @staticmethod
-    def forward(ops: Ops, A: Matrix, W: Matrix, units: slice, Z: Matrix) -> None:
+    def forward(ops, A, W, units, Z):
         width, categories = W.shape[1], len(W) // (A.shape[1] - 1)
         for row in range(len(Z)):
             for j in range(Z.shape[1]):
@@ -34,11 +34,11 @@ class Embedding(Layer):
                 Z[row, j] = W[column * categories + int(A[row, 1 + column]), unit]
 
     @staticmethod
-    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
+    def backward(ops, A, W, delta, units, dA):
         """Indices have no derivative."""
 
     @staticmethod
-    def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
+    def gradient(ops, A, W, delta, rows, dW):
         width, categories = W.shape[1], len(W) // (A.shape[1] - 1)
         for k in range(len(dW)):
             column, category = divmod(rows.start + k, categories)
@@ -58,19 +58,19 @@ class Scale(Layer):
         return (self.inputs,)
 
     @staticmethod
-    def forward(ops: Ops, A: Matrix, W: Matrix, units: slice, Z: Matrix) -> None:
+    def forward(ops, A, W, units, Z):
         for row in range(len(Z)):
             for j in range(Z.shape[1]):
                 Z[row, j] = A[row, 1 + units.start + j] * W[0, units.start + j]
 
     @staticmethod
-    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, out: Matrix) -> None:
+    def backward(ops, A, W, delta, units, out):
         for row in range(len(out)):
             for j in range(out.shape[1]):
                 out[row, j] = delta[row, units.start + j] * W[0, units.start + j]
 
     @staticmethod
-    def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
+    def gradient(ops, A, W, delta, rows, dW):
         for j in range(dW.shape[1] * len(dW)):
             total = dW[0, j] if ops.accumulates else 0
             for row in range(len(A)):
@@ -114,6 +114,12 @@ def test_what_cannot_take_a_layer_refuses_it_by_name(tmp_path):
         net.forward(sparse.csr_array(X))
     with pytest.raises(ValueError, match="outputs of the one before"):
         Network([Dense(3, 4), Dense(5, 2)])
+    for arguments in ([Dense(3, 4), Dense(4, 2)], "relu"), ([Dense(3, 2, "tanh")],):
+        with pytest.raises(ValueError, match="its own activation"):
+            Network(*arguments)
+    for activation in None, {"relu"}, ["cubic"]:
+        with pytest.raises(ValueError, match="activation must be one of"):
+            Network([3, 4, 2], activation)
     assert not list(tmp_path.iterdir())
 
 
@@ -122,7 +128,7 @@ def leaky(z):
 
 
 def leaky_derivative(z, a):
-    return where(a < 0, filled(a, 0.1), 1)
+    return where(z < 0, filled(z, 0.1), 1)
 
 
 def quartic(z, y, _):
@@ -134,7 +140,7 @@ def test_a_new_activation_and_loss_are_one_entry_each(monkeypatch, tmp_path):
     monkeypatch.setitem(activations.ACTIVATIONS, "leaky", None)  # so that they are removed again
     monkeypatch.setitem(losses.OUTPUTS, "quartic", None)
     activations.derivative_of(leaky)(leaky_derivative)
-    losses.loss("quartic", regression_name="quartic")(quartic)
+    losses.loss("quartic")(quartic)
     X = np.random.default_rng(0).normal(size=(300, 3))
     model = fastmlp.Regressor(loss="quartic", recipe={"activation": "leaky"}, random_state=0)
     assert model.fit(X, X[:, 0] - X[:, 1]).score(X, X[:, 0] - X[:, 1]) > 0.9

@@ -1,5 +1,8 @@
 """Any number of threads gives the same result, and the partition keeps them all busy."""
 
+import threading
+from concurrent.futures import CancelledError
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,6 +14,7 @@ import fastmlp
 from fastmlp import Network, use_threads
 from fastmlp.backend import Optimizer, Regularization, ThreadBudget, pool
 from fastmlp.backend.partition import Partition, layer_parts
+from fastmlp.training.parallel import run_all
 
 widths = st.one_of(st.integers(1, 40), st.integers(1, 700))
 sizes = st.lists(widths, min_size=2, max_size=4)
@@ -90,3 +94,34 @@ def test_a_barrier_takes_logarithmic_rounds(count, monkeypatch):
     rounds = used.counters[0, 0] % 2**32  # one update, which the whole team ends at one barrier
     used.shut_down()
     assert 2**rounds == count
+
+
+def test_a_pool_is_replaced_before_its_counters_overflow(monkeypatch):
+    net, X = Network([30, 40, 3]), np.random.default_rng(0).random((2000, 30))
+    monkeypatch.setattr(pool, "_idle", [])
+    with use_threads(2):
+        expected = net.logits(X)
+        pool._idle[0].calls = 2**30 - 1
+        assert_array_equal([net.logits(X), net.logits(X)], [expected, expected])
+    assert pool._idle[0].calls == 1
+    pool._idle[0].shut_down()
+
+
+def test_an_error_in_one_job_ends_the_others():
+    net, X, ended = Network([4, 3]), np.ones((500, 4)), threading.Event()
+    started = threading.Event()
+
+    def job(_, fails):
+        if fails:
+            started.wait()
+            raise ValueError("failed")
+        try:
+            for _ in range(10**6):
+                started.set()
+                net.cost(X, X[:, :3])
+        except CancelledError:
+            ended.set()
+
+    with use_threads(2), pytest.raises(ValueError, match="failed"):
+        list(run_all(job, None, [(False,), (True,)]))
+    assert ended.wait(20)

@@ -167,3 +167,16 @@ def test_the_tuner_settles_on_the_faster_way(monkeypatch, work, team_seconds, wi
         tuner.record(count, 1e-5 * batches * (team_seconds if count > 1 else 1), batches)
         done[count] += batches
     assert done[winner] > 0.95 * sum(done.values())
+
+
+def test_a_source_file_that_changes_after_import_does_not_spoil_the_cache(package):
+    callee = package / "nn/activations.py"
+    edit = f"""
+import pathlib, fastmlp.nn.network
+path = pathlib.Path({str(callee)!r})
+path.write_text(path.read_text().replace("1 / (1 + exp(-z))", "3 / (1 + exp(-z))"))
+"""
+    runs = [
+        python(code, cwd=package.parent, NUMBA_CACHE_DIR=None) for code in (edit + FORWARD, FORWARD)
+    ]
+    assert [float(done.stdout) for done in runs] == [0.5, 1.5]

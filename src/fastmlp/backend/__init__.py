@@ -1,7 +1,7 @@
 """The compiled core. It takes and gives plain arrays: no struct, pointer or thread leaves it.
 
 `backprop.py` holds the maths and is the place to start. Packages above import only these names,
-and `language` to define layers, activations and losses.
+and `language` to define layers, activations and losses. Those pass `Ops` on without looking inside.
 """
 
 from fastmlp.backend.aligned import aligned_zeros

@@ -32,6 +32,10 @@ class Layer(ABC):
     outputs: int
     is_matmul: ClassVar = False  # Z = A @ W, which may be summed in halves or take sparse rows
 
+    def __init_subclass__(cls) -> None:
+        for name in {"forward", "backward", "gradient"} & vars(cls).keys():  # these give the types
+            getattr(cls, name).__annotations__ = getattr(Layer, name).__annotations__
+
     @property
     @abstractmethod
     def shape(self) -> tuple[int, ...]:
@@ -59,7 +63,10 @@ class Layer(ABC):
     @staticmethod
     @abstractmethod
     def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
-        """Set dW to these rows of dJ/dW, or add them if `ops.accumulates`. Other rows of W may change."""
+        """Set dW to these rows of dJ/dW, or add them if `ops.accumulates`.
+
+        It may read only the same rows of W, since other threads may be updating the rest.
+        """
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ class Activation:
 
     Attributes:
         kernel: `(Z, A)` sets A = g(Z).
-        derivative: `(p, Z, A, delta)` multiplies delta by g'(Z), as in `backprop.py`.
+        derivative: `(keep, Z, A, delta)` multiplies delta by g'(Z), as in `backprop.py`.
         needs_z: Whether that reads Z. Most need only A, which then takes Z's place in memory.
     """
 

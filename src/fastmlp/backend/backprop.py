@@ -1,4 +1,4 @@
-"""Backpropagation, in four equations. Every network in fastmlp is trained by these functions.
+"""Backpropagation, in four equations. fastmlp trains with these very functions.
 
 Each matrix has a row for each example. W is the exercise's Theta, transposed, so its first row is
 the bias, and A begins with a column of ones to meet that row. Results are written into the last
@@ -42,11 +42,11 @@ def propagate_delta(ops: Ops, next_delta: Matrix, W: Matrix, delta: Matrix) -> N
 
 
 @inline
-def times_derivative(dg: Elementwise, p: float, Z: Matrix, A: Matrix, delta: Matrix) -> None:
-    """... times g'(Z[l]). Dropout keeps a fraction p of A and divides it by p; without it p is 1."""
+def times_derivative(dg: Elementwise, keep: float, Z: Matrix, A: Matrix, delta: Matrix) -> None:
+    """... times g'(Z[l]). `keep` undoes the scaling of A by dropout, and is 1 without it."""
     for i in range(len(delta)):
         for j in columns(delta):
-            delta[i, j] *= dg(Z[i, j], p * A[i, j])
+            delta[i, j] *= dg(Z[i, j], keep * A[i, j])
 
 
 @inline

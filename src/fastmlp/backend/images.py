@@ -36,13 +36,13 @@ class Distorter:
 
     def __init__(self, height: int, width: int, **amounts: float) -> None:
         fields = _fields(height, width)
-        self._args = DistortArgs(height=height, width=width, fields=fields, teams=[], **amounts)
+        self._args = DistortArgs(height=height, width=width, fields=fields, worlds=[], **amounts)
 
     def __call__(self, pixels: NDArray[np.uint8], rows: Indices, seed: int) -> NDArray[np.uint8]:
         """A distorted copy of these rows."""
         args, count = self._args, threads.count_for(len(rows) * pixels.shape[1] // 50_000)
-        if len(args.teams) < count:
-            args.teams = [ThreadGroup() for _ in range(count)]
+        if len(args.worlds) < count:
+            args.worlds = [ThreadGroup() for _ in range(count)]
             args.scratch = aligned_matrix(count, pixels.shape[1], np.uint8)
         args.pixels, args.rows, args.seed = np.ascontiguousarray(pixels), rows, seed
         args.out = np.empty((len(rows), pixels.shape[1]), np.uint8)

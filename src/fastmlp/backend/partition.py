@@ -7,8 +7,9 @@ Floating-point sums depend on their order, so whatever cuts a sum is fixed by th
   weights and moments then stay in one core's cache, and only a partial product crosses.
 - The weights are cut into segments, each with its own sum of squares for the L2 cost.
 
-The rest follows the number of threads. They form groups that each take whole chunks. A group cuts
-each product into blocks of rows and columns, and an element is the same in any block.
+The rest follows the number of threads. They form groups that each take whole chunks, and pass a long
+chunk through their workspace in pieces. A group cuts each product into blocks of rows and columns, and
+an element is the same in any block. Each thread then updates runs of whole segments.
 """
 
 import bisect
@@ -24,7 +25,11 @@ from fastmlp.backend.architecture import Architecture, Layer
 from fastmlp.backend.kernels.state import Block, LayerPart
 
 _CHUNK_ROWS, _MAX_CHUNKS = 96, 16  # fewer rows would not repay a chunk's own gradient
-_SEGMENT_SIZE, _BLOCK_SIZE, _BLOCK_ROWS = 1024, 4096, 48  # a block is segments updated together
+_SEGMENT_SIZE, _RUN_SIZE, _RUN_ROWS = (
+    1024,
+    4096,
+    48,
+)  # a run of segments is about as large as the last two
 # These are amounts of work, as in `Architecture.row_cost`. Each thread needs some in an update for
 # every round of a barrier; less is lost in waiting.
 _WORK_FOR_THREADS = [25_000 * n * math.log2(n) for n in range(1, 65)]
@@ -40,7 +45,7 @@ class Partition:
         work: Of the whole update.
         useful_threads: How many would repay their waiting.
         capacity: The rows in a workspace. A larger chunk passes through it in pieces.
-        stores_gradients: False if the whole batch fits in one workspace. Each block's gradient is
+        stores_gradients: False if the whole batch fits in one workspace. Each run's gradient is
             then computed just before its update, and is never stored.
         splits: For each layer, 0 or the row of its weights at which the second half begins.
         segments: The first and the stop row of each, through all the layers.
@@ -50,7 +55,8 @@ class Partition:
         self._net = net
         self.work = 3 * net.row_cost(nonzeros) * batch_size + 16 * net.row_cost()
         self.useful_threads = bisect.bisect(_WORK_FOR_THREADS, self.work)
-        # Chunks pass gradients between cores, and a single one passes activations: take the less.
+        # Several chunks send their gradients between cores, and one shared chunk its activations.
+        # So chunks pay only while their gradients are not much larger than the activations.
         units = (nonzeros or 0) + sum(padded(n, net.dtype) for n in net.sizes[1:])
         activations = batch_size * units
         most = min(batch_size // _CHUNK_ROWS, 4 * activations // net.offsets[-1], _MAX_CHUNKS)
@@ -78,19 +84,19 @@ class Partition:
         return next(n for n in fitting if -self.chunks % n <= 0.2 * self.chunks)
 
     def updates(self, rank: int, threads: int) -> list[tuple[int, int, int]]:
-        """The blocks that a thread updates: the layer, the first segment and the stop one of each."""
-        blocks, first = [], 0
+        """The runs that a thread updates: the layer, the first segment and the stop one of each."""
+        runs, first = [], 0
         for l, (layer, edges) in enumerate(zip(self._net.layers, self._edges, strict=True)):
             start, stop = (_nearest(edges, self.splits[l], r / threads) for r in (rank, rank + 1))
-            height = max(_BLOCK_ROWS, _BLOCK_SIZE // layer.shape[-1])
+            height = max(_RUN_ROWS, _RUN_SIZE // layer.shape[-1])
             if count := min(-((edges[start] - edges[stop]) // height), stop - start):
                 bounds = (first + start + (stop - start) * i // count for i in range(count + 1))
-                blocks += [(l, *pair) for pair in pairwise(bounds)]
+                runs += [(l, *pair) for pair in pairwise(bounds)]
             first += len(edges) - 1
-        return blocks
+        return runs
 
-    def block_size(self, l: int, first: int, stop: int) -> int:
-        """The parameters in a block."""
+    def run_size(self, l: int, first: int, stop: int) -> int:
+        """The parameters in a run."""
         return self._net.layers[l].shape[-1] * (
             self.segments[stop - 1, 1] - self.segments[first, 0]
         )

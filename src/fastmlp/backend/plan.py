@@ -69,11 +69,11 @@ class Plan:
         for rank, ops in enumerate(self._ops[:threads]):
             group, place = divmod(rank, size)
             own = ThreadGroup(rank=place, size=size, counters=counters[group * size :])
-            thread = ThreadContext(team=ThreadGroup(), group=own, ops=ops, parts=parts[place])
-            thread.work, blocks = self._workspaces[group], partition.updates(rank, threads)
+            thread = ThreadContext(world=ThreadGroup(), group=own, ops=ops, parts=parts[place])
+            thread.work, runs = self._workspaces[group], partition.updates(rank, threads)
             worker = WorkerState(thread=thread, group=group, groups=groups)
-            worker.updates = np.array(blocks, np.int64).reshape(-1, 3)
-            largest = max((partition.block_size(*block) for block in blocks), default=0)
+            worker.updates = np.array(runs, np.int64).reshape(-1, 3)
+            largest = max((partition.run_size(*run) for run in runs), default=0)
             worker.scratch = aligned_matrix(1, largest, net.dtype)
             workers.append(worker)
         return workers

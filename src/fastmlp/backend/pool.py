@@ -18,6 +18,7 @@ from fastmlp.backend.kernels.barrier import SHUTDOWN
 
 MAX_THREADS = 64
 NO_COUNTERS = np.zeros((1, 1), np.int64)  # for a kernel that is called without workers
+_MOST_CALLS = 2**30  # the counters, which only rise, would overflow at twice as many
 _Call = tuple[Callable[..., object], tuple[object, ...]]
 
 
@@ -84,7 +85,10 @@ def run(kernel: Callable[..., object], arguments: tuple[object, ...], size: int)
         raise
     finally:
         _busy.pop(caller, None)
-    _idle.append(pool)
+    if pool.calls < _MOST_CALLS:
+        _idle.append(pool)
+    else:
+        pool.shut_down()
     return result
 
 

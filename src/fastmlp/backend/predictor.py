@@ -119,7 +119,7 @@ class Predictor:
             args = PredictArgs(selection=Selection(source=Source()), threads=[], is_finite=flags)
         while len(args.threads) < count:
             thread = ThreadContext(
-                team=ThreadGroup(),
+                world=ThreadGroup(),
                 group=ThreadGroup(size=1),
                 ops=new_ops(self._dtype),
                 work=new_workspace(self._net, self._parameters, _CAPACITY, is_sparse, False),

@@ -28,7 +28,7 @@ class ThreadTuner:
     def next_call(self) -> tuple[int, int]:
         """The threads and the most batches."""
         count, work = threads.count_for(self._useful), WORK_PER_CALL
-        if count > 1 and self._work < _TRIAL_WORK and not threads.is_exact():
+        if count > 1 and self._work < _TRIAL_WORK and not threads.is_fixed():
             is_losing = self._slow_calls > 1  # one slow call may be an accident
             if self._wait > 0 or self._calls == 1 or (is_losing and self._calls % _RETRY_EVERY):
                 count = 1

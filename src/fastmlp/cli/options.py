@@ -24,7 +24,7 @@ DataPath = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
-Threads = Annotated[int | None, Option(min=1, help="By default chosen from the work.")]
+Threads = Annotated[int | None, Option(min=1, max=64, help="By default chosen from the work.")]
 Task = Annotated[
     Literal["classify", "regress"] | None, Option(help="Where the label could be either.")
 ]

@@ -69,6 +69,9 @@ class Classes:
     def encode(self, y: TableLike) -> NDArray[np.int32]:
         """The output that each label belongs to. A label may also be given by its display name."""
         Y = as_columns(y)[0]
+        may_be_one_hot = Y.shape[1] == len(self.labels) and not hasattr(y, "columns")
+        if may_be_one_hot and np.isin(Y, (0, 1)).all() and (Y.sum(1) == 1).all():
+            return Y.argmax(axis=1).astype(np.int32)  # one-hot, as a bare network is trained on
         if Y.shape[1] != 1:
             raise ValueError(f"the model predicts one label a row, and y has {Y.shape[1]} columns")
         values, codes = factorize_array(Y[:, 0])

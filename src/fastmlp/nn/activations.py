@@ -51,13 +51,13 @@ def elementwise(g: Elementwise) -> Callable[[Matrix, Matrix], None]:
 
 
 def derivative_of(
-    g: Elementwise, onnx: OnnxRule | None = None, needs_z: bool = False
+    g: Elementwise, onnx: OnnxRule | None = None, needs_z: bool = True
 ) -> Callable[[Elementwise], Elementwise]:
-    """Add g and its derivative to `ACTIVATIONS`. Unless that `needs_z`, it may use only a."""
+    """Add g and its derivative to `ACTIVATIONS`. If that uses only a, `needs_z=False` saves memory."""
 
     def register(dg: Elementwise) -> Elementwise:
-        def derivative(p: float, Z: Matrix, A: Matrix, delta: Matrix) -> None:
-            times_derivative(dg, p, Z, A, delta)
+        def derivative(keep: float, Z: Matrix, A: Matrix, delta: Matrix) -> None:
+            times_derivative(dg, keep, Z, A, delta)
 
         ACTIVATIONS[g.__name__] = Activation(elementwise(inline(g)), derivative, needs_z, onnx)
         return inline(dg)
@@ -69,7 +69,7 @@ def sigmoid(z: Vector) -> Vector:
     return 1 / (1 + exp(-z))
 
 
-@derivative_of(sigmoid, onnx=lambda graph, z: graph("Sigmoid", z))
+@derivative_of(sigmoid, onnx=lambda graph, z: graph("Sigmoid", z), needs_z=False)
 def sigmoid_derivative(z: Vector, a: Vector) -> Vector:
     return a * (1 - a)
 
@@ -79,7 +79,7 @@ def tanh(z: Vector) -> Vector:
     return e / (e + 2)
 
 
-@derivative_of(tanh, onnx=lambda graph, z: graph("Tanh", z))
+@derivative_of(tanh, onnx=lambda graph, z: graph("Tanh", z), needs_z=False)
 def tanh_derivative(z: Vector, a: Vector) -> Vector:
     return 1 - a * a
 
@@ -88,7 +88,7 @@ def relu(z: Vector) -> Vector:
     return where(z < 0, 0, z)
 
 
-@derivative_of(relu, onnx=lambda graph, z: graph("Relu", z))
+@derivative_of(relu, onnx=lambda graph, z: graph("Relu", z), needs_z=False)
 def relu_derivative(z: Vector, a: Vector) -> Vector:
     return where(a > 0, filled(a, 1), 0)
 
@@ -97,7 +97,7 @@ def identity(z: Vector) -> Vector:
     return z
 
 
-@derivative_of(identity, onnx=lambda graph, z: z)
+@derivative_of(identity, onnx=lambda graph, z: z, needs_z=False)
 def identity_derivative(z: Vector, a: Vector) -> Vector:
     return filled(a, 1)
 
@@ -107,7 +107,7 @@ def silu(z: Vector) -> Vector:
     return z * sigmoid(z)
 
 
-@derivative_of(silu, onnx=lambda graph, z: graph("Mul", z, graph("Sigmoid", z)), needs_z=True)
+@derivative_of(silu, onnx=lambda graph, z: graph("Mul", z, graph("Sigmoid", z)))
 def silu_derivative(z: Vector, a: Vector) -> Vector:
     return sigmoid(z) + a * sigmoid(-z)
 
@@ -124,6 +124,6 @@ def _gelu_in_onnx(graph: Graph, z: str) -> str:
     return graph("Mul", z, graph("CastLike", graph("Add", graph("Mul", erf, half), half), z))
 
 
-@derivative_of(gelu, onnx=_gelu_in_onnx, needs_z=True)
+@derivative_of(gelu, onnx=_gelu_in_onnx)
 def gelu_derivative(z: Vector, a: Vector) -> Vector:
     return normal_cdf(z) + z * exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi))

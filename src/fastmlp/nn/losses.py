@@ -53,8 +53,8 @@ class Loss(NamedTuple):
 OUTPUTS: dict[str, Loss] = {}  # by the name that `Network` takes as `output`
 
 
-def loss(output: str, **facts: Any) -> Callable[[Elementwise], Elementwise]:
-    """Add a loss of each output on its own to `OUTPUTS`. `facts` are the fields of `Loss`."""
+def loss(output: str, **fields: Any) -> Callable[[Elementwise], Elementwise]:
+    """Add a loss of each output on its own to `OUTPUTS`. `fields` are those of `Loss`."""
 
     def register(function: Elementwise) -> Elementwise:
         def kernel(
@@ -62,13 +62,14 @@ def loss(output: str, **facts: Any) -> Callable[[Elementwise], Elementwise]:
         ) -> None:
             output_delta(function, setting, Z, Y, J, delta)
 
-        OUTPUTS[output] = Loss(kernel, **facts)
+        fields.setdefault("regression_name", output)
+        OUTPUTS[output] = Loss(kernel, **fields)
         return inline(function)
 
     return register
 
 
-@loss("sigmoid", activation=ACTIVATIONS["sigmoid"], target_range=(0, 1))
+@loss("sigmoid", activation=ACTIVATIONS["sigmoid"], regression_name=None, target_range=(0, 1))
 def binary_cross_entropy(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
     """-y log h - (1 - y) log(1 - h), with h = sigmoid(z)."""
     e = exp(-abs(z))
@@ -84,7 +85,6 @@ def half_squared_error(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
 @loss(
     "poisson",
     activation=Activation(elementwise(exp), onnx=lambda graph, z: graph("Exp", z)),
-    regression_name="poisson",
     target_range=(0, math.inf),
 )
 def half_poisson_deviance(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
@@ -93,7 +93,7 @@ def half_poisson_deviance(z: Vector, y: Vector, _: float) -> tuple[Vector, Vecto
     return y * (log(y) - z) - y + h, h - y
 
 
-@loss("quantile", regression_name="quantile", is_robust=True, setting=0.5, setting_limit=1)
+@loss("quantile", is_robust=True, setting=0.5, setting_limit=1)
 def pinball(z: Vector, y: Vector, quantile: float) -> tuple[Vector, Vector]:
     """Least when this fraction of the targets lies below z."""
     delta = where(z > y, filled(z, 1 - quantile), where(z < y, filled(z, -quantile), 0))
@@ -106,7 +106,7 @@ def absolute_error(z: Vector, y: Vector, _: float) -> tuple[Vector, Vector]:
     return 2 * value, 2 * delta
 
 
-@loss("huber", regression_name="huber", is_robust=True)
+@loss("huber", is_robust=True)
 def huber(z: Vector, y: Vector, threshold: float) -> tuple[Vector, Vector]:
     """Half the squared error up to the threshold, and a straight line beyond."""
     delta = clip(z - y, -threshold, threshold)

@@ -61,8 +61,8 @@ class Network:
         seed: int | np.random.Generator | None = 0,
     ) -> None:
         self._layers = layers = _as_layers(list(sizes), activation)
-        for name in [activation] if isinstance(activation, str) else activation:
-            check_choice("activation", name, ACTIVATIONS)
+        for layer in layers:
+            check_choice("activation", layer.activation, ACTIVATIONS)
         check_choice("output", output, OUTPUTS)
         check_choice("dtype", np.dtype(dtype).name, ("float32", "float64"))
         check_choice("init", init, INIT_SCALES)
@@ -266,15 +266,20 @@ def _as_layers(sizes: list[Any], activation: str | Sequence[str]) -> tuple[Layer
     if sizes and all(isinstance(layer, Layer) for layer in sizes):
         if any(below.outputs != above.inputs for below, above in pairwise(sizes)):
             raise ValueError(f"each layer must take the outputs of the one before; got {sizes}")
+        if activation != "sigmoid" or sizes[-1].activation != "identity":
+            raise ValueError(
+                "give each hidden layer its own activation, and the last one by output="
+            )
         return tuple(sizes)
     sizes = list(map(operator.index, sizes))
     if len(sizes) < 2 or min(sizes) < 1:
         raise ValueError(f"a network needs two or more layers of one or more units; got {sizes}")
-    if isinstance(activation, str):
-        return tuple(Dense(*pair, activation) for pair in pairwise(sizes))
+    if not isinstance(activation, list | tuple):
+        check_choice("activation", activation, ACTIVATIONS)
+        activation = [str(activation)] * (len(sizes) - 2)
     if len(activation) != len(sizes) - 2:
         raise ValueError(
-            f"give one activation, or one for each of the {len(sizes) - 2} hidden layers; "
+            f"give one activation, or one for each of the hidden layers, which are {sizes[1:-1]}; "
             f"got {list(activation)}"
         )
     return tuple(map(Dense, sizes, sizes[1:], [*activation, "identity"]))

@@ -102,7 +102,9 @@ class BaseMLP(BaseEstimator):
             self.n_iter_, self.t_, self.n_layers_ = 0, 0, len(sizes)
             self.n_outputs_, self.out_activation_ = outputs, out_activation
             dtype = np.float32 if X.dtype == np.float32 else np.float64
-            self._weights = Weights(self, initialize(empty_network(self, sizes, dtype), random))
+            self._weights = Weights(
+                self, initialize(self, empty_network(self, sizes, dtype), random)
+            )
         net = self._own_network()
         targets: dict[str, Any] = {"classes" if net.output == "softmax" else "Y": y}
         examples = net.examples(X, **targets, weights=sample_weight)

@@ -12,10 +12,10 @@ from fastmlp.model.adapters import MLP
 from fastmlp.nn.network import Network
 
 
-def initialize(net: Network, random: np.random.RandomState) -> Network:
+def initialize(mlp: MLP, net: Network, random: np.random.RandomState) -> Network:
     """scikit-learn's initialisation: the same draws, in the same order."""
     for W in net.weights:
-        limit = np.sqrt((2 if net.activation == "sigmoid" else 6) / sum(W[1:].shape))
+        limit = np.sqrt((2 if mlp.activation == "logistic" else 6) / sum(W[1:].shape))
         W[1:] = random.uniform(-limit, limit, W[1:].shape)
         W[0] = random.uniform(-limit, limit, W[0].shape)
     return net

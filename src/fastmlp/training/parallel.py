@@ -69,15 +69,19 @@ def run_all(
     is_sent = len(jobs) > 1 and is_remote()
     if is_sent and (client := getattr(_backend(), "client", None)):
         yield from _on_dask(client, function, shared, jobs, lost)
-    elif (workers := -1 if is_sent else min(available_threads(), len(jobs))) in (0, 1):
+    elif (workers := min(available_threads(), len(jobs))) <= 1:
         yield from enumerate(function(shared, *job) for job in jobs)
     else:
         from joblib import Parallel, delayed
 
-        run = _alone if is_sent else partial(_sharing, ThreadBudget(len(jobs)))
+        budget = ThreadBudget(len(jobs))
+        run = _alone if is_sent else partial(_sharing, budget)
         calls = (delayed(run)(number, function, shared, *job) for number, job in enumerate(jobs))
         kind = "generator_unordered" if _backend().supports_return_generator else "list"
-        yield from Parallel(workers, prefer="threads", return_as=kind, batch_size=1)(calls)
+        try:
+            yield from Parallel(workers, prefer="threads", return_as=kind, batch_size=1)(calls)
+        finally:
+            budget.is_cancelled = True  # after an error or Ctrl-C, some are still running
 
 
 def _on_dask(

@@ -52,6 +52,8 @@ def train(
     Raises:
         DivergenceError: The cost became infinite or NaN. The network is left as it was given.
     """
+    if not isinstance(net, Network):
+        raise TypeError(f"train changes a Network in place; for a {type(net).__name__}, call fit")
     recipe = Recipe(
         solver=solver,
         lam=lam,

@@ -41,6 +41,7 @@ def kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """A kernel that is always merged into its caller."""
+    _fingerprint(_folder_of(function))  # now, while the files are those that were imported
     return register_jitable(**_OPTIONS, forceinline=True)(function)
 
 
@@ -53,7 +54,8 @@ def linked(function: F) -> F:
     """A large kernel with many callers. It is compiled and cached once, and called by its name.
 
     Numba would otherwise optimise it again inside every kernel above it. Its arguments' types come
-    from its annotations, and the first of them must be a struct. Define it before its callers.
+    from its annotations, and the first must be a struct, which carries the precision. Define it
+    before its callers.
     """
     _linked.append(function)
     return cast(F, external(function, functools.partial(_signature, function)))
@@ -101,8 +103,9 @@ def _compile(function: Function, dtype: Precision, callees: list[Function], **op
     # A name that holds every kernel's hash cannot be stale, and gives each file a single writer.
     closure = function.__closure__
     parts = [function, *(cell.cell_contents for cell in closure or ())]
-    folders = (_BACKEND, *(Path(part.__code__.co_filename).parent for part in parts))
-    digest = hashlib.sha256(repr(list(map(_fingerprint, folders))).encode()).hexdigest()[:16]
+    sources = [_fingerprint(folder) for folder in (_BACKEND, *map(_folder_of, parts))]
+    code = [(part.__code__.co_code, part.__code__.co_consts) for part in parts[1:]]  # if reloaded
+    digest = hashlib.sha256(repr((sources, code)).encode()).hexdigest()[:16]
     named = types.FunctionType(function.__code__, function.__globals__, None, None, closure)
     named.__qualname__ = "_".join([*(part.__name__ for part in parts), dtype.name, digest])
     dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(named)
@@ -124,6 +127,11 @@ def _without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _folder_of(function: Function) -> Path:
+    folder = Path(function.__code__.co_filename).parent
+    return _BACKEND if folder.is_relative_to(_BACKEND) else folder
 
 
 @functools.cache

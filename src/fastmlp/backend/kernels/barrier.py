@@ -73,15 +73,20 @@ def barrier(group: ThreadGroup) -> None:
 
 
 @kernel
-def enter(team: ThreadGroup, counters: IntegerMatrix, rank: int, size: int, call: int) -> int:
-    """Join the team of all the call's threads. Gives the mode for `leave` to restore, or SHUTDOWN.
+def enter(world: ThreadGroup, counters: IntegerMatrix, rank: int, size: int, call: int) -> int:
+    """Join the group of all the call's threads. Gives the mode for `leave` to restore, or SHUTDOWN.
 
     Workers start only once the caller is in compiled code, where Ctrl-C cannot make it leave them.
     """
-    team.counters, team.rank, team.size, team.count = counters, rank, size, call * COUNTS_PER_CALL
+    world.counters, world.rank, world.size, world.count = (
+        counters,
+        rank,
+        size,
+        call * COUNTS_PER_CALL,
+    )
     if rank == 0 and size > 1:
-        atomic_store(counters, 0, team.count)
-    if rank > 0 and not _wait_for(counters, 0, team.count):
+        atomic_store(counters, 0, world.count)
+    if rank > 0 and not _wait_for(counters, 0, world.count):
         return SHUTDOWN
     mode: int = get_float_mode()
     set_float_mode(mode | FLUSH_SUBNORMALS)
@@ -89,11 +94,11 @@ def enter(team: ThreadGroup, counters: IntegerMatrix, rank: int, size: int, call
 
 
 @kernel
-def leave(team: ThreadGroup, mode: int) -> None:
+def leave(world: ThreadGroup, mode: int) -> None:
     """End a call. Workers stay awake for a millisecond, as waking one costs as much as a small epoch."""
     set_float_mode(mode)
-    # The caller may reuse `team` as soon as every worker has published, so it is read only before.
-    counters, rank, size, last = team.counters, team.rank, team.size, team.count + 1
+    # The caller may reuse `world` as soon as every worker has published, so it is read only before.
+    counters, rank, size, last = world.counters, world.rank, world.size, world.count + 1
     if rank == 0:
         for other in range(1, size):
             _wait_for(counters, other, last)

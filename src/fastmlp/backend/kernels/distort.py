@@ -29,7 +29,7 @@ class DistortArgs(Struct):
     shear: float
     elastic: float
     stroke: float
-    teams: list[ThreadGroup]
+    worlds: list[ThreadGroup]
 
 
 @inline
@@ -80,15 +80,15 @@ def distort_kernel(
     args: DistortArgs, counters: IntegerMatrix, rank: int, size: int, call: int
 ) -> None:
     """out[i] = a distortion of pixels[rows[i]], which depends only on the seed and on i."""
-    team = args.teams[rank]
-    mode = enter(team, counters, rank, size, call)
+    world = args.worlds[rank]
+    mode = enter(world, counters, rank, size, call)
     if mode == SHUTDOWN:
         return
-    start, stop = share(team, len(args.rows))
+    start, stop = share(world, len(args.rows))
     image = args.scratch[rank : rank + 1]
     for i in range(start, stop):
         for column in range(0, image.shape[1], lanes(args.fields)):
             prefetch(args.pixels, args.rows[min(i + 2, stop - 1)], column)
             store_bytes(image, column, load_bytes(args.fields, args.pixels, args.rows[i], column))
         _distort(args, image, args.out[i : i + 1], fold_in(args.seed, i))
-    leave(team, mode)
+    leave(world, mode)

@@ -40,13 +40,13 @@ def predict_kernel(
     thread, selection = args.threads[rank], args.selection
     if rank == 0:
         selection.source.values = values
-    mode = enter(thread.team, counters, rank, size, call)
+    mode = enter(thread.world, counters, rank, size, call)
     if mode == SHUTDOWN:
         return False
     work, inputs, is_finite = thread.work, thread.parts[0].inputs.units, True
     last = work.layers[len(work.layers) - 1]
     pieces = -(-len(out) // work.capacity)
-    start, stop = share(thread.team, pieces)
+    start, stop = share(thread.world, pieces)
     for piece in range(start, stop):
         top = len(out) * piece // pieces
         m, at = len(out) * (piece + 1) // pieces - top, args.first + top
@@ -63,7 +63,7 @@ def predict_kernel(
         else:
             copy(work.layers[layer].outputs[:m], out[top:])
     args.is_finite[rank] = is_finite
-    leave(thread.team, mode)
+    leave(thread.world, mode)
     for other in range(1, size if rank == 0 else 0):
         is_finite &= args.is_finite[other] != 0
     return is_finite

@@ -49,7 +49,7 @@ class Workspace(Struct):
 class Block(Struct):
     """One thread's block of a matrix.
 
-    Batches differ in length, so `rows` counts in fractions: 1 is a group's rows over its threads.
+    Batches differ in length, so `rows` is in units of m / group.size, for a workspace of m rows.
     """
 
     rows: slice
@@ -59,7 +59,7 @@ class Block(Struct):
 class LayerPart(Struct):
     """One thread's part of a layer's work, and where it must wait for others. See `partition.py`."""
 
-    inputs: Block  # of A, which it produces, and of that layer's delta
+    inputs: Block  # of A, which it produces, and of the delta of the layer below
     product: Block  # of Z, which it multiplies out ...
     halves: slice  # ... for these halves of the weights
     outputs: Block  # the next layer's `inputs`
@@ -72,7 +72,7 @@ class LayerPart(Struct):
 class ThreadContext(Struct):
     """All that one thread needs for a pass."""
 
-    team: ThreadGroup  # all the threads of the call
+    world: ThreadGroup  # all the threads of the call
     group: ThreadGroup  # those that share its workspace
     ops: Ops
     work: Workspace

@@ -28,8 +28,8 @@ class WorkerState(Struct):
     thread: ThreadContext
     group: int  # its thread group's number, of so many ...
     groups: int
-    updates: IntegerMatrix  # a row for each block that it updates: the layer, then its segments
-    scratch: Matrix  # one row, for a block's gradient
+    updates: IntegerMatrix  # a row for each run of segments that it updates: the layer, then its segments
+    scratch: Matrix  # one row, for a run's gradient
 
 
 class TrainArgs(Struct):
@@ -39,7 +39,7 @@ class TrainArgs(Struct):
     workers: list[WorkerState]
     batch_size: int
     chunks: int
-    gradients: Matrix  # a row for each chunk; empty if each block's is computed as it is updated
+    gradients: Matrix  # a row for each chunk; empty if each run's is computed as it is updated
     segments: IntegerMatrix  # the first and the stop row of each, in its layer's weights
     # These sum their parts of each batch's cost, times its rows.
     losses: DoubleMatrix  # a row for each chunk; its column 1 is set if an input was not finite
@@ -103,10 +103,10 @@ def _add_chunks(gradients: Matrix, chunks: int, total: Matrix) -> None:
 
 @inline_ir
 def _update(
-    args: TrainArgs, optimizer: OptimizerState, worker: WorkerState, block: int, m: int, step: Step
+    args: TrainArgs, optimizer: OptimizerState, worker: WorkerState, run: int, m: int, step: Step
 ) -> None:
-    """Update a block of a layer's weights while their gradient is in the cache."""
-    l, begin, end = worker.updates[block, 0], worker.updates[block, 1], worker.updates[block, 2]
+    """Update a run of a layer's weights while their gradient is in the cache."""
+    l, begin, end = worker.updates[run, 0], worker.updates[run, 1], worker.updates[run, 2]
     thread, segments = worker.thread, args.segments
     layer, top, bottom = thread.work.layers[l], segments[begin, 0], segments[end - 1, 1]
     units = layer.weights.shape[1]
@@ -138,7 +138,7 @@ def train_kernel(
 ) -> None:
     """Make an update for each batch of the selected rows."""
     worker, thread, rows = args.workers[rank], args.workers[rank].thread, len(args.selection.order)
-    mode = enter(thread.team, counters, rank, size, call)
+    mode = enter(thread.world, counters, rank, size, call)
     if mode == SHUTDOWN:
         return
     t = optimizer.steps[0]
@@ -162,13 +162,13 @@ def train_kernel(
             if thread.group.rank == 0:
                 args.losses[chunk, 0] += loss * m / weight
         if len(args.gradients):
-            barrier(thread.team)
+            barrier(thread.world)
 
         t += 1
         step = next_step(optimizer, batch, t, weight)
-        for block in range(len(worker.updates)):
-            _update(args, optimizer, worker, block, m, step)
-        barrier(thread.team)
+        for run in range(len(worker.updates)):
+            _update(args, optimizer, worker, run, m, step)
+        barrier(thread.world)
     if rank == 0:
         optimizer.steps[0] = t
-    leave(thread.team, mode)
+    leave(thread.world, mode)
