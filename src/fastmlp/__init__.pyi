@@ -1,3 +1,4 @@
+from .backend import autocast as autocast
 from .backend import use_threads as use_threads
 from .data.dataset import Dataset as Dataset
 from .digits.annotation import save_annotated as save_annotated

@@ -9,6 +9,7 @@ from fastmlp.backend.architecture import Activation, Architecture, Layer
 from fastmlp.backend.examples import Examples
 from fastmlp.backend.images import Distorter
 from fastmlp.backend.optimizer import RULES, Objective, Optimizer, Regularization
+from fastmlp.backend.precision import autocast, is_autocast_enabled
 from fastmlp.backend.predictor import PREDICTIONS, Predictor
 from fastmlp.backend.threads import ThreadBudget, available_threads, limit_threads, use_threads
 
@@ -26,7 +27,9 @@ __all__ = [
     "Regularization",
     "ThreadBudget",
     "aligned_zeros",
+    "autocast",
     "available_threads",
+    "is_autocast_enabled",
     "limit_threads",
     "use_threads",
 ]

@@ -1,5 +1,8 @@
 """Arrays as the kernels need them: aligned, and safe to read a little past the end."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -17,11 +20,14 @@ def padded(count: int, dtype: DTypeLike) -> int:
     return count + -count % line_length(dtype)
 
 
-def aligned_zeros(count: int, dtype: DTypeLike) -> Array:
+def aligned_zeros(count: int, dtype: DTypeLike, allocate: Callable[..., Array] = np.zeros) -> Array:
     """A flat array that starts on a cache line and has a spare one after it."""
-    block = np.zeros(count + 3 * line_length(dtype), dtype)
+    block = allocate(count + 3 * line_length(dtype), dtype)
     start = -block.ctypes.data % CACHE_LINE // block.itemsize
     return block[start : start + count]
+
+
+aligned_empty = partial(aligned_zeros, allocate=np.empty)
 
 
 def aligned_matrix(rows: int, columns: int, dtype: DTypeLike, ones: bool = False) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from fastmlp.arrays import Array
 from fastmlp.backend.aligned import line_length
 from fastmlp.backend.jit.structs import Matrix
-from fastmlp.backend.kernels.matmul import Ops
+from fastmlp.backend.kernels.panels import Ops
 
 Kernel: TypeAlias = Callable[..., None]  # with annotations that say how to compile it
 

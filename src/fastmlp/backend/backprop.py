@@ -8,7 +8,8 @@ arguments: `matmul(ops, A, B, C)` sets C = A @ B.
 from fastmlp.backend.jit.compiler import inline
 from fastmlp.backend.jit.structs import Matrix
 from fastmlp.backend.jit.vector import Elementwise, columns
-from fastmlp.backend.kernels.matmul import Ops, matmul
+from fastmlp.backend.kernels.matmul import matmul
+from fastmlp.backend.kernels.panels import Ops
 
 
 @inline

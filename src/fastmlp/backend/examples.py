@@ -1,6 +1,5 @@
 """Rows of data, checked and in a form that the kernels can read in place."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -118,14 +117,6 @@ class Examples:
             )
         check_finite("Y", Y, self._dtype)
         return with_contiguous_rows(Y, self._dtype)
-
-    @functools.cached_property
-    def has_zeros(self) -> bool:
-        """Whether a sample says that skipping zeros pays: several rows must be zero at once."""
-        if self._density or self.rows < 96 or (self.scaling is not None and self.scaling[0].any()):
-            return False
-        sample = self.X[:: self.rows // 24][:24].reshape(4, 6, -1)
-        return bool(sample.any(axis=1).mean() < 0.6)
 
     @property
     def nonzeros(self) -> int | None:

@@ -16,4 +16,4 @@ from fastmlp.backend.jit.vector import (
     total,
     where,
 )
-from fastmlp.backend.kernels.matmul import Ops
+from fastmlp.backend.kernels.panels import Ops

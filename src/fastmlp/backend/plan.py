@@ -10,7 +10,7 @@ from fastmlp.backend.examples import Examples
 from fastmlp.backend.jit.compiler import kernel_address
 from fastmlp.backend.kernels.barrier import ThreadGroup
 from fastmlp.backend.kernels.batches import Selection
-from fastmlp.backend.kernels.matmul import Ops
+from fastmlp.backend.kernels.panels import Ops
 from fastmlp.backend.kernels.state import ThreadContext, Workspace
 from fastmlp.backend.kernels.train import TrainArgs, WorkerState
 from fastmlp.backend.partition import Partition, layer_parts
@@ -30,10 +30,11 @@ class Plan:
         parameters: Array,
         batch_size: int,
         nonzeros: int | None,
+        autocast: bool,
         options: dict[str, float],
     ) -> None:
         self._net, self._parameters, self._options = net, parameters, options
-        self.key, self._is_sparse = (batch_size, nonzeros), bool(nonzeros)
+        self.key = batch_size, nonzeros, autocast
         self.partition = partition = Partition(net, batch_size, nonzeros)
         self.tuner = ThreadTuner(partition.work, partition.useful_threads)
         stored = partition.chunks * partition.stores_gradients
@@ -63,7 +64,7 @@ class Plan:
     def _new_workers(self, threads: int) -> list[WorkerState]:
         net, partition, groups = self._net, self.partition, self.partition.count_groups(threads)
         self._workspaces += [self._new_workspace() for _ in range(len(self._workspaces), groups)]
-        self._ops += [new_ops(net.dtype) for _ in range(len(self._ops), threads)]
+        self._ops += [new_ops(self._workspaces[0]) for _ in range(len(self._ops), threads)]
         size, counters, workers = threads // groups, pool.new_counters(threads), []
         parts = layer_parts(net, partition.splits, partition.capacity, size)
         for rank, ops in enumerate(self._ops[:threads]):
@@ -79,8 +80,8 @@ class Plan:
         return workers
 
     def _new_workspace(self) -> Workspace:
-        net, capacity = self._net, self.partition.capacity
-        work = new_workspace(net, self._parameters, capacity, self._is_sparse, is_training=True)
+        net, capacity, (_, nonzeros, autocast) = self._net, self.partition.capacity, self.key
+        work = new_workspace(net, self._parameters, capacity, bool(nonzeros), True, autocast)
         for name, value in {**self._options, "loss": kernel_address(net.dtype, net.loss)}.items():
             setattr(work, name, value)
         for layer, split in zip(work.layers, self.partition.splits, strict=True):

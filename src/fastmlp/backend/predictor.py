@@ -1,5 +1,6 @@
 """Prediction, in constant working memory and from any number of callers at once."""
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -14,11 +15,14 @@ from fastmlp.backend.kernels.batches import Selection, Source
 from fastmlp.backend.kernels.predict import PREDICTIONS, PredictArgs, predict_kernel
 from fastmlp.backend.kernels.state import ThreadContext
 from fastmlp.backend.partition import layer_parts
+from fastmlp.backend.precision import is_autocast_enabled
 from fastmlp.backend.workspace import new_ops, new_workspace, prepare_for
 from fastmlp.memory import in_blocks
 
 _CAPACITY = 96  # rows in a workspace: whole tiles of every height
 _WORK_PER_THREAD = 400_000
+_Kind = tuple[bool, bool]
+_PLAIN: _Kind = False, False
 _NO_LOSSES = np.empty(0)
 
 
@@ -30,10 +34,8 @@ class Predictor:
         self._dtype, self._inputs, self._outputs = net.dtype, net.sizes[0], net.sizes[-1]
         self._kernel = predict_kernel[net.dtype]
         self._few_rows = max(1, 2 * _WORK_PER_THREAD // net.row_cost())
-        self._idle: tuple[list[PredictArgs], list[PredictArgs]] = (
-            [],
-            [],
-        )  # for dense and sparse rows
+        # By whether the rows are sparse, and whether they are under autocast.
+        self._idle: dict[_Kind, list[PredictArgs]] = defaultdict(list)
 
     def predict_few(self, X: object) -> Array | None:
         """Predictions for a few finite rows in a plain array of the right type; otherwise None."""
@@ -42,11 +44,11 @@ class Predictor:
         rows, columns = X.shape
         if columns != self._inputs or not 0 < rows <= self._few_rows or X.strides[1] != X.itemsize:
             return None
-        out, idle = np.empty((rows, self._outputs), self._dtype), self._idle[False]
+        out, idle = np.empty((rows, self._outputs), self._dtype), self._idle[_PLAIN]
         try:
             args = idle.pop()
         except IndexError:
-            args = self._acquire(1, False)
+            args = self._acquire(1, _PLAIN)
         is_finite = self._kernel(args, X, out, PREDICTIONS, pool.NO_COUNTERS, 0, 1, 0)
         idle.append(args)
         return out if is_finite else None
@@ -91,12 +93,15 @@ class Predictor:
     ) -> tuple[Array, float]:
         out, total = np.empty((examples.rows, self._net.sizes[1:][layer]), self._dtype), 0.0
         row_cost, source = self._net.row_cost(examples.nonzeros), examples._source
-        step, is_sparse = max(_CAPACITY, WORK_PER_CALL // row_cost), bool(examples.nonzeros)
+        step, kind = (
+            max(_CAPACITY, WORK_PER_CALL // row_cost),
+            (bool(examples.nonzeros), is_autocast_enabled()),
+        )
         for top in range(0, len(out), step):
             rows = out[top : top + step]
             pieces = -(-len(rows) // _CAPACITY)
             count = min(threads.count_for(len(rows) * row_cost // _WORK_PER_THREAD), pieces)
-            args = self._acquire(count, is_sparse)
+            args = self._acquire(count, kind)
             for thread in args.threads:
                 prepare_for(thread.work, examples)
                 thread.work.loss = loss
@@ -105,24 +110,25 @@ class Predictor:
             is_finite = pool.run(self._kernel, (args, source.values, rows, layer), count)
             total += float(args.losses.sum())
             args.selection.source, args.first, args.losses = own, 0, _NO_LOSSES
-            self._idle[is_sparse].append(args)
+            self._idle[kind].append(args)
             if not is_finite:
                 refuse_non_finite("X", examples.X, self._dtype, first_row)
         return out, total
 
-    def _acquire(self, count: int, is_sparse: bool) -> PredictArgs:
+    def _acquire(self, count: int, kind: _Kind) -> PredictArgs:
         """Arguments that no other caller has, with a workspace for each of `count` threads."""
         try:
-            args = self._idle[is_sparse].pop()
+            args = self._idle[kind].pop()
         except IndexError:
             flags = np.zeros(pool.MAX_THREADS, np.int64)
             args = PredictArgs(selection=Selection(source=Source()), threads=[], is_finite=flags)
         while len(args.threads) < count:
+            work = new_workspace(self._net, self._parameters, _CAPACITY, kind[0], False, kind[1])
             thread = ThreadContext(
                 world=ThreadGroup(),
                 group=ThreadGroup(size=1),
-                ops=new_ops(self._dtype),
-                work=new_workspace(self._net, self._parameters, _CAPACITY, is_sparse, False),
+                ops=new_ops(work),
+                work=work,
                 parts=layer_parts(self._net, (0,) * len(self._net.layers), _CAPACITY, 1)[0],
             )
             args.threads = [*args.threads, thread]

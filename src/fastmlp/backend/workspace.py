@@ -5,19 +5,26 @@ import functools
 import numpy as np
 
 from fastmlp.arrays import Array
-from fastmlp.backend.aligned import aligned_matrix, aligned_zeros
+from fastmlp.backend.aligned import aligned_empty, aligned_matrix, aligned_zeros
 from fastmlp.backend.architecture import Architecture
 from fastmlp.backend.examples import Examples
-from fastmlp.backend.jit.compiler import kernel_address
-from fastmlp.backend.jit.tiles import MAX_HEIGHT, MAX_WIDTH
-from fastmlp.backend.kernels.matmul import DEPTH, PANEL_BYTES, Ops, find_tiles
+from fastmlp.backend.jit.compiler import Entry, kernel_address
+from fastmlp.backend.jit.tiles import MAX_HEIGHT, SKIPPING_WIDTH
+from fastmlp.backend.kernels import bfloat16, skipping
+from fastmlp.backend.kernels.panels import PANEL_BYTES, Ops, find_tiles
 from fastmlp.backend.kernels.prefetch import QUEUE_LENGTH
 from fastmlp.backend.kernels.sparse import Sparse
 from fastmlp.backend.kernels.state import LayerState, Workspace
+from fastmlp.backend.precision import bfloat16_layers
 
 
 def new_workspace(
-    net: Architecture, parameters: Array, capacity: int, is_sparse: bool, is_training: bool
+    net: Architecture,
+    parameters: Array,
+    capacity: int,
+    is_sparse: bool,
+    is_training: bool,
+    autocast: bool,
 ) -> Workspace:
     """Buffers for so many rows to pass through a network. What is never used costs no memory."""
     if is_sparse and not net.layers[0].is_matmul:
@@ -25,7 +32,7 @@ def new_workspace(
     matrix = functools.partial(aligned_matrix, capacity, dtype=net.dtype)
     address = functools.partial(kernel_address, net.dtype)
     A = [matrix(units, ones=True) for units in (0 if is_sparse else net.sizes[0], *net.sizes[1:])]
-    layers = []
+    layers, gains = [], bfloat16_layers(net, capacity)
     for l, (layer, W) in enumerate(zip(net.layers, net.split(parameters), strict=True)):
         state = LayerState(
             weights=W.reshape(-1, W.shape[-1]),
@@ -43,6 +50,7 @@ def new_workspace(
         if is_training and is_hidden and activation.derivative:
             state.derivative = address(activation.derivative)
             state.z = matrix(layer.outputs) if activation.needs_z else state.z
+        state.bfloat16 = autocast and gains[l] and address(bfloat16.bfloat16_product)
         layers.append(state)
     return Workspace(
         layers=layers,
@@ -59,7 +67,6 @@ def new_workspace(
 def prepare_for(work: Workspace, examples: Examples) -> None:
     """Make a workspace ready for any rows of some examples."""
     first, density = work.layers[0], examples._density
-    first.has_zeros = examples.has_zeros
     if density is None:
         return
     size = work.capacity + min(work.capacity * density.longest, density.total)  # with the ones
@@ -74,18 +81,23 @@ def prepare_for(work: Workspace, examples: Examples) -> None:
         )
 
 
-def new_ops(dtype: np.dtype[np.floating]) -> Ops:
-    """One thread's scratch memory for products."""
-    return Ops(
-        tiles=_tiles(dtype),
+def new_ops(work: Workspace) -> Ops:
+    """One thread's scratch memory for the products of a workspace."""
+    dtype = work.targets.dtype
+    ops = Ops(
+        tiles=_tiles(find_tiles, dtype),
         prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 2), np.int64),
-        panel=aligned_zeros(PANEL_BYTES // dtype.itemsize, dtype),
-        nonzero_bits=np.zeros(DEPTH // 64, np.int64),
+        panel=aligned_empty(PANEL_BYTES // dtype.itemsize, dtype),
+        scratch=aligned_empty(bfloat16.SCRATCH, dtype),
+        nonzero_bits=np.empty((skipping.BLOCK_WORDS, skipping.BLOCK_ROWS + 16), np.int64),
     )
+    if any(layer.bfloat16 for layer in work.layers):
+        ops.bfloat16_tiles = _tiles(bfloat16.find_bfloat16_tiles, dtype)
+    return ops
 
 
 @functools.cache
-def _tiles(dtype: np.dtype[np.floating]) -> Array:
-    table = np.zeros((MAX_WIDTH + 1, MAX_HEIGHT + 1), np.int64)
-    find_tiles[dtype](table, np.empty((0, 0), dtype))
+def _tiles(find: Entry, dtype: np.dtype[np.floating]) -> Array:
+    table = np.zeros((SKIPPING_WIDTH + 1, MAX_HEIGHT + 1), np.int64)
+    find[dtype](table, np.empty((0, 0), dtype))
     return table

@@ -14,6 +14,7 @@ if FEATURES is None:
 
 IS_X86 = platform.machine().lower() in {"x86_64", "amd64"}
 HAS_MASKS = "+avx512f" in FEATURES.split(",")
+HAS_BFLOAT16 = HAS_MASKS and "+avx512bf16" in FEATURES.split(",")
 _has_avx = not {"+avx", "+avx2"}.isdisjoint(FEATURES.split(","))
 
 VECTOR_BYTES = 64 if HAS_MASKS else 32 if _has_avx else 16

@@ -6,12 +6,13 @@ in, so the way that a product is cut up cannot change it.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
 from fastmlp.backend.jit import host
+from fastmlp.backend.jit.bfloat16 import multiply_add_pairs
 from fastmlp.backend.jit.cpu import L2, prefetch_line
 from fastmlp.backend.jit.primitives import Emitter, call, primitive
 from fastmlp.backend.jit.structs import WORD
@@ -23,9 +24,11 @@ MAX_HEIGHT = 8  # each row of the left operand takes an address register
 # By width: the sums, one row of the right operand and one broadcast number must fit in registers.
 HEIGHTS = (0, *(min(MAX_HEIGHT, (host.REGISTERS - 1) // w - 1) for w in range(1, MAX_WIDTH + 1)))
 
-# In place of a height: the tiles that sum only over the columns of A that a bit mask names.
-SKIPPING, SKIPPING_HEIGHT = 0, HEIGHTS[MAX_WIDTH]
+# In place of a height: the tiles of one row, which sum only where a word of bits says so.
+SKIPPING, SKIPPING_WIDTH = 0, 8 if host.HAS_MASKS else 12
 
+_Shapes = list[tuple[int, int]]  # widths and heights
+_DENSE = [(w, h) for w in range(1, MAX_WIDTH + 1) for h in range(1, HEIGHTS[w] + 1)]
 _TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 5 + [WORD] * 8)
 
 
@@ -46,31 +49,35 @@ def _counting(b: Builder, count: Value) -> Iterator[Value]:
 
 
 @contextlib.contextmanager
-def _set_bits(b: Builder, words: Value, count: Value) -> Iterator[Value]:
-    """A loop over the places of the bits that are set, among the first `count` in some words."""
-    bits = cgutils.alloca_once(b, WORD)
-    with cgutils.for_range_slice(b, WORD(0), count, WORD(64)) as (first, word):
-        b.store(b.load(b.gep(b.bitcast(words, WORD.as_pointer()), [word])), bits)
-        test, body, done = (b.append_basic_block() for _ in range(3))
-        b.branch(test)
-        b.position_at_end(test)
-        left = b.load(bits)
-        b.cbranch(b.icmp_unsigned("!=", left, WORD(0)), body, done)
-        b.position_at_end(body)
-        b.store(b.and_(left, b.sub(left, WORD(1))), bits)
-        yield b.add(first, b.cttz(left, cgutils.true_bit))
-        b.branch(test)
-        b.position_at_end(done)
+def _set_bits(b: Builder, word: Value) -> Iterator[Value]:
+    """A loop over the places of a word's bits that are set."""
+    bits = cgutils.alloca_once_value(b, word)
+    test, body, done = (b.append_basic_block() for _ in range(3))
+    b.branch(test)
+    b.position_at_end(test)
+    left = b.load(bits)
+    b.cbranch(b.icmp_unsigned("!=", left, WORD(0)), body, done)
+    b.position_at_end(body)
+    b.store(b.and_(left, b.sub(left, WORD(1))), bits)
+    yield b.cttz(left, cgutils.true_bit)
+    b.branch(test)
+    b.position_at_end(done)
 
 
-def _define_tile(module: ir.Module, kind: VectorType, height: int, width: int) -> ir.Function:
+def _multiply_add(b: Builder, x: Value, y: Value, sums: Value) -> Value:
+    return call(b, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, sums)
+
+
+def _define_tile(
+    module: ir.Module, kind: VectorType, height: int, width: int, multiply_add: Callable[..., Value]
+) -> ir.Function:
     function = ir.Function(module, _TILE, f"tile_{kind.dtype}_{height}x{width}")
     function.linkage = "internal"
     A, B, C, queue, nonzero_bits = function.args[:5]
     rows, columns, depth, a_row, a_step, b_step, c_row, accumulate = function.args[5:]
-    skips, height = height == SKIPPING, height or SKIPPING_HEIGHT
+    b_step = WORD(width * host.VECTOR_BYTES) if height == SKIPPING else b_step  # always packed
+    skips, height = height == SKIPPING, height or 1
     b, vector = ir.IRBuilder(function.append_basic_block()), kind.llvm
-    fused = f"llvm.fmuladd.{suffix(vector)}"
     sums = {(i, j): b.alloca(vector) for i in range(height) for j in range(width)}
 
     def at(row: Value, j: int) -> Value:
@@ -85,9 +92,10 @@ def _define_tile(module: ir.Module, kind: VectorType, height: int, width: int) -
         with b.if_then(b.trunc(accumulate, cgutils.bool_t)):
             for (i, j), slot in sums.items():
                 b.store(b.load(at(out[i], j), align=1), slot)
-        wanted, span = _dequeue(b, queue) if width > 1 else (None, WORD(0))
+        wanted, span = _dequeue(b, queue) if width > 1 and not skips else (None, WORD(0))
         stride = b.lshr(b.mul(span, per_step), WORD(16))
-        with _set_bits(b, nonzero_bits, depth) if skips else _counting(b, depth) as k:
+        word = b.gep(b.bitcast(nonzero_bits, WORD.as_pointer()), [top])
+        with _set_bits(b, b.load(word)) if skips else _counting(b, depth) as k:
             if wanted:
                 prefetch_line(b, advance(b, wanted, b.mul(k, stride)), L2)
             right = [b.load(at(advance(b, B, b.mul(k, b_step)), j), align=1) for j in range(width)]
@@ -95,12 +103,23 @@ def _define_tile(module: ir.Module, kind: VectorType, height: int, width: int) -
                 number = advance(b, left[i], b.mul(k, a_step))
                 a = splat(b, b.load(b.bitcast(number, vector.element.as_pointer())), kind.lanes)
                 for j in range(width):
-                    b.store(call(b, fused, vector, a, right[j], b.load(sums[i, j])), sums[i, j])
+                    b.store(multiply_add(b, a, right[j], b.load(sums[i, j])), sums[i, j])
         for (i, j), slot in sums.items():
             count = b.sub(columns, WORD(j * kind.lanes)) if j == width - 1 else WORD(kind.lanes)
             store_some(b, at(out[i], j), b.load(slot), count)
     b.ret_void()
     return function
+
+
+def _define_all(
+    e: Emitter, table: Value, shapes: _Shapes, multiply_add: Callable[..., Value]
+) -> None:
+    for width, height in shapes:
+        tile = _define_tile(
+            e.builder.module, VectorType(e.types[1].dtype), height, width, multiply_add
+        )
+        entry = e.element(0, table, WORD(width), WORD(height))
+        e.builder.store(e.builder.ptrtoint(tile, WORD), entry)
 
 
 @primitive(types.void)
@@ -110,11 +129,14 @@ def define_tiles(e: Emitter, table: Value, like: Value) -> None:
     Calling tiles by address keeps them out of the kernels above, which Numba would otherwise
     optimise again at each level of calls.
     """
-    for width in range(1, MAX_WIDTH + 1):
-        for height in range(HEIGHTS[width] + 1):
-            tile = _define_tile(e.builder.module, VectorType(e.types[1].dtype), height, width)
-            entry = e.element(0, table, WORD(width), WORD(height))
-            e.builder.store(e.builder.ptrtoint(tile, WORD), entry)
+    skipping = [(width, SKIPPING) for width in range(1, SKIPPING_WIDTH + 1)]
+    _define_all(e, table, _DENSE + skipping, _multiply_add)
+
+
+@primitive(types.void)
+def define_bfloat16_tiles(e: Emitter, table: Value, like: Value) -> None:
+    """The same, for operands whose elements are pairs of bfloat16."""
+    _define_all(e, table, _DENSE, multiply_add_pairs)
 
 
 @primitive(types.void)

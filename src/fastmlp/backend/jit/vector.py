@@ -339,3 +339,25 @@ def nonzero_lanes(e: Emitter, x: Value) -> Value:
     """A number whose bit i says that lane i is not zero."""
     bits = e.builder.fcmp_unordered("!=", x, x.type(None))
     return e.builder.zext(e.builder.bitcast(bits, ir.IntType(x.type.count)), WORD)
+
+
+@primitive(types.void)
+def nonzero_rows(e: Emitter, matrix: Value, column: Value, words: Value) -> None:
+    """For a vector of columns, set bit i of `words[column]` where `matrix[i, column]` is not zero."""
+    b, kind, rows = e.builder, _vector_of(e.types[0]), e.matrix(0, matrix)[1][0]
+    wide = ir.VectorType(WORD, kind.lanes)
+    bits = cgutils.alloca_once_value(b, wide(None))
+    with cgutils.for_range(b, rows) as loop:
+        pointer = e.element(0, matrix, b.sub(b.sub(rows, WORD(1)), loop.index), column)
+        x = b.load(b.bitcast(pointer, kind.llvm.as_pointer()), align=1)
+        is_set = b.zext(b.fcmp_unordered("!=", x, kind.llvm(None)), wide)
+        b.store(b.or_(b.shl(b.load(bits), wide(1)), is_set), bits)
+    b.store(
+        b.load(bits), b.bitcast(b.gep(e.matrix(2, words)[0], [column]), wide.as_pointer()), align=1
+    )
+
+
+@primitive(types.int64)
+def count_bits(e: Emitter, word: Value) -> Value:
+    """How many are set."""
+    return e.builder.ctpop(word)

@@ -31,7 +31,7 @@ def _weighted_input(thread: ThreadContext, l: int, m: int) -> None:
         W, Z = layer.weights[:, units], layer.z[rows, units]
         sparse_matmul(thread.work.sparse_inputs, rows.start, W, Z, False)
         return
-    ops.accumulates, ops.skips_zeros = False, layer.has_zeros
+    ops.accumulates, ops.bfloat16 = False, layer.bfloat16
     for half in range(part.halves.start, part.halves.stop):
         A, W, Z = layer.inputs[rows], layer.weights, layer.z
         if half == 1:
@@ -96,13 +96,13 @@ def backward(thread: ThreadContext, m: int, key: int) -> None:
     """The backward pass. When it returns, every layer's delta is complete."""
     work, ops, last = thread.work, thread.ops, len(thread.work.layers) - 1
     loss_and_delta(work, rows_of(thread, thread.parts[last].outputs, m))
-    ops.accumulates = ops.skips_zeros = False
     for l in range(last, 0, -1):
         layer, below, part = work.layers[l], work.layers[l - 1], thread.parts[l]
         if part.waits_for_delta:
             barrier(thread.group)
         rows, units = rows_of(thread, part.inputs, m), part.inputs.units
         A, delta = layer.inputs[rows], below.delta[rows, units]
+        ops.accumulates, ops.bfloat16 = False, layer.bfloat16
         call_address(layer.backward, (ops, A, layer.weights, layer.delta[rows], units, delta))
         Z, A = below.z[rows, units], below.outputs[rows, units]
         call_address(below.derivative, (1 - work.dropout, Z, A, delta))
@@ -117,6 +117,6 @@ def gradient(thread: ThreadContext, l: int, m: int, first: int, dW: Matrix, add:
     if l == 0 and thread.work.is_sparse:
         sparse_matmul(thread.work.transposed_inputs, first, layer.delta, dW, add)
     else:
-        ops.accumulates, ops.skips_zeros = add, layer.has_zeros
+        ops.accumulates, ops.bfloat16 = add, layer.bfloat16
         A, rows = layer.inputs[:m], slice(first, first + len(dW))
         call_address(layer.gradient, (ops, A, layer.weights, layer.delta[:m], rows, dW))

@@ -5,7 +5,7 @@ from fastmlp.backend.jit.primitives import call_address
 from fastmlp.backend.jit.structs import Doubles, IntegerMatrix, Integers, Matrix, Struct
 from fastmlp.backend.kernels.barrier import SHUTDOWN, enter, leave, share
 from fastmlp.backend.kernels.batches import Selection, load_features, load_targets, prefetch_rows
-from fastmlp.backend.kernels.matmul import copy
+from fastmlp.backend.kernels.panels import copy
 from fastmlp.backend.kernels.passes import forward, loss_and_delta, total_loss
 from fastmlp.backend.kernels.state import ThreadContext
 

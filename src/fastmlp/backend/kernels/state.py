@@ -2,7 +2,7 @@
 
 from fastmlp.backend.jit.structs import Floats, Matrix, Struct
 from fastmlp.backend.kernels.barrier import ThreadGroup
-from fastmlp.backend.kernels.matmul import Ops
+from fastmlp.backend.kernels.panels import Ops
 from fastmlp.backend.kernels.sparse import Sparse
 
 
@@ -18,7 +18,7 @@ class LayerState(Struct):
     delta: Matrix
     split: int  # 0, or the row of the weights at which their second half begins
     second_half: Matrix  # that half's part of Z
-    has_zeros: bool  # so many among the inputs that skipping them pays
+    bfloat16: int  # for `Ops.bfloat16`
     # Addresses of compiled code. `architecture.py` gives the signatures.
     forward: int
     backward: int
