@@ -86,7 +86,7 @@ def new_ops(work: Workspace) -> Ops:
     dtype = work.targets.dtype
     ops = Ops(
         tiles=_tiles(find_tiles, dtype),
-        prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 2), np.int64),
+        prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 3), np.int64),
         panel=aligned_empty(PANEL_BYTES // dtype.itemsize, dtype),
         scratch=aligned_empty(bfloat16.SCRATCH, dtype),
         nonzero_bits=np.empty((skipping.BLOCK_WORDS, skipping.BLOCK_ROWS + 16), np.int64),

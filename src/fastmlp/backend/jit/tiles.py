@@ -27,19 +27,43 @@ HEIGHTS = (0, *(min(MAX_HEIGHT, (host.REGISTERS - 1) // w - 1) for w in range(1,
 # In place of a height: the tiles of one row, which sum only where a word of bits says so.
 SKIPPING, SKIPPING_WIDTH = 0, 8 if host.HAS_MASKS else 12
 
+_LINES_PER_ROW = 8  # that a skipping tile prefetches
 _Shapes = list[tuple[int, int]]  # widths and heights
 _DENSE = [(w, h) for w in range(1, MAX_WIDTH + 1) for h in range(1, HEIGHTS[w] + 1)]
 _TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 5 + [WORD] * 8)
 
 
-def _dequeue(b: Builder, queue: Value) -> tuple[Value, Value]:
-    """Pop an address and a span from the prefetch queue. An empty one gives its own address."""
-    words = b.bitcast(queue, WORD.as_pointer())
-    count = b.load(words)
-    has_any = b.icmp_signed(">", count, WORD(0))
-    b.store(b.sub(count, b.zext(has_any, WORD)), words)
-    address, span = (b.load(b.gep(words, [b.add(b.add(count, count), WORD(i))])) for i in (0, 1))
-    return b.select(has_any, b.inttoptr(address, cgutils.voidptr_t), queue), span
+def _newest_request(b: Builder, queue: Value) -> tuple[Value, Value, list[Value]]:
+    """Pointers to the prefetch queue's length and to its newest row, and whether it has one."""
+    length = b.bitcast(queue, WORD.as_pointer())
+    row = b.gep(length, [b.mul(b.load(length), WORD(3))])
+    return (
+        length,
+        b.icmp_signed(">", b.load(length), WORD(0)),
+        [b.gep(row, [WORD(i)]) for i in range(3)],
+    )
+
+
+def _dequeue(b: Builder, queue: Value) -> tuple[Value, Value, Value]:
+    """Pop a whole request. An empty queue gives its own address, with a stride of 0."""
+    length, has_any, request = _newest_request(b, queue)
+    address, stride, lines = map(b.load, request)
+    b.store(b.sub(b.load(length), b.zext(has_any, WORD)), length)
+    return b.select(has_any, b.inttoptr(address, cgutils.voidptr_t), queue), stride, lines
+
+
+def _prefetch_some(b: Builder, queue: Value) -> None:
+    """Prefetch the first few lines of the newest request, and leave the rest in the queue."""
+    length, has_any, request = _newest_request(b, queue)
+    with b.if_then(has_any):
+        address, stride, lines = map(b.load, request)
+        for _ in range(_LINES_PER_ROW):
+            prefetch_line(b, b.inttoptr(address, cgutils.voidptr_t), L2)
+            address = b.add(address, stride)
+        b.store(address, request[0])
+        b.store(b.sub(lines, WORD(_LINES_PER_ROW)), request[2])
+        is_done = b.icmp_signed("<=", lines, WORD(_LINES_PER_ROW))
+        b.store(b.sub(b.load(length), b.zext(is_done, WORD)), length)
 
 
 @contextlib.contextmanager
@@ -92,12 +116,14 @@ def _define_tile(
         with b.if_then(b.trunc(accumulate, cgutils.bool_t)):
             for (i, j), slot in sums.items():
                 b.store(b.load(at(out[i], j), align=1), slot)
-        wanted, span = _dequeue(b, queue) if width > 1 and not skips else (None, WORD(0))
-        stride = b.lshr(b.mul(span, per_step), WORD(16))
+        if skips:
+            _prefetch_some(b, queue)
+        wanted, stride, lines = _dequeue(b, queue) if width > 1 and not skips else (None,) * 3
         word = b.gep(b.bitcast(nonzero_bits, WORD.as_pointer()), [top])
         with _set_bits(b, b.load(word)) if skips else _counting(b, depth) as k:
             if wanted:
-                prefetch_line(b, advance(b, wanted, b.mul(k, stride)), L2)
+                line = b.lshr(b.mul(k, b.mul(lines, per_step)), WORD(16))
+                prefetch_line(b, advance(b, wanted, b.mul(line, stride)), L2)
             right = [b.load(at(advance(b, B, b.mul(k, b_step)), j), align=1) for j in range(width)]
             for i in range(height):
                 number = advance(b, left[i], b.mul(k, a_step))

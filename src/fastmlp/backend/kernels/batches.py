@@ -22,7 +22,7 @@ from fastmlp.backend.jit.vector import (
     total,
 )
 from fastmlp.backend.kernels.dropout import dropout, fold_in, uniform
-from fastmlp.backend.kernels.prefetch import QUEUE_LENGTH, SPAN, enqueue
+from fastmlp.backend.kernels.prefetch import QUEUE_LENGTH, SPAN, prefetch_bytes
 from fastmlp.backend.kernels.sparse import Sparse
 from fastmlp.backend.kernels.state import Workspace
 
@@ -107,7 +107,7 @@ def prefetch_rows(
                 and row_at(selection, position + run) == row + run
             ):
                 run += 1
-            enqueue(queue, X + row * stride, (run - 1) * stride + size + 63)
+            prefetch_bytes(queue, X + row * stride, (run - 1) * stride + size)
             position += run
 
 

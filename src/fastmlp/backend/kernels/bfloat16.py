@@ -12,11 +12,12 @@ from fastmlp.backend.jit.vector import columns, filled, lanes, load, store
 from fastmlp.backend.kernels.panels import (
     DEPTH,
     Ops,
+    is_distant,
     next_span,
-    prefetch_panel,
     run_panel,
     transpose,
 )
+from fastmlp.backend.kernels.prefetch import prefetch_block
 
 BLOCK_ROWS = 512  # of A, whose pairs stay in the L2 cache
 SCRATCH = (BLOCK_ROWS + 128) * (DEPTH + 32)  # numbers: that block, then a panel before it is turned
@@ -70,10 +71,10 @@ def bfloat16_product(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
                     _pair_rows(b, panel)
                 else:
                     transpose(ops, _pairs(b.T, ops.scratch[BLOCK_ROWS * (DEPTH + 32) :]), panel)
-                rest = B[k:, left:] if left < C.shape[1] else B[k + 2 * DEPTH :]
-                for half in 0, DEPTH:
-                    prefetch_panel(
-                        ops.prefetch_queue, rest[half : half + DEPTH, : MAX_WIDTH * lanes(B)]
-                    )
+                if is_distant(A, B):
+                    rest = B[k:, left:] if left < C.shape[1] else B[k + 2 * DEPTH :]
+                    for half in 0, DEPTH:
+                        block = rest[half : half + DEPTH, : MAX_WIDTH * lanes(B)]
+                        prefetch_block(ops.prefetch_queue, block)
                 c, add = C[top : top + height, span], ops.accumulates != 0 or k > 0
                 run_panel(ops, ops.bfloat16_tiles, a, panel, c, add)

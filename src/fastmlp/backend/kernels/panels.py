@@ -1,8 +1,7 @@
 """The dense product: cut it into panels that fit the cache, and run tiles on them."""
 
 from fastmlp.backend.jit import host
-from fastmlp.backend.jit.compiler import Entry, inline, kernel, linked
-from fastmlp.backend.jit.cpu import address_of
+from fastmlp.backend.jit.compiler import Entry, inline, linked
 from fastmlp.backend.jit.structs import Floats, IntegerMatrix, Matrix, Struct
 from fastmlp.backend.jit.tiles import (
     HEIGHTS,
@@ -13,7 +12,7 @@ from fastmlp.backend.jit.tiles import (
     transpose_square,
 )
 from fastmlp.backend.jit.vector import columns, filled, lanes, multiply_add
-from fastmlp.backend.kernels.prefetch import enqueue
+from fastmlp.backend.kernels.prefetch import prefetch_block
 
 DEPTH = 256
 PANEL_BYTES = DEPTH * MAX_WIDTH * host.VECTOR_BYTES
@@ -57,13 +56,11 @@ def transpose(ops: Ops, source: Matrix, target: Matrix) -> None:
             transpose_square(source, row, column, target)
 
 
-@kernel
-def prefetch_panel(queue: IntegerMatrix, panel: Matrix) -> None:
-    """Request a block of B."""
-    stored = panel if panel.strides[1] == panel.itemsize else panel.T
-    if len(stored) and stored.shape[1]:
-        for offset in range(0, stored.shape[1] * panel.itemsize + host.CACHE_LINE, host.CACHE_LINE):
-            enqueue(queue, address_of(stored) + offset, len(stored) * stored.strides[0])
+@inline
+def is_distant(A: Matrix, B: Matrix) -> bool:
+    """Whether B is worth prefetching: many weights, and not the delta of a gradient."""
+    is_large = B.shape[0] * B.shape[1] * B.itemsize > _CACHED_BYTES
+    return is_large and len(A) >= _WORTH_PACKING and A.strides[1] == A.itemsize
 
 
 @inline
@@ -115,7 +112,7 @@ def dense_product(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
                 copy(b, panel)
             else:
                 panel = b
-            if rows >= _WORTH_PACKING and depth * B.shape[1] * B.itemsize > _CACHED_BYTES:
+            if is_distant(A, B):
                 rest = B[k:, left:] if left < C.shape[1] else B[k + DEPTH :]
-                prefetch_panel(ops.prefetch_queue, rest[:DEPTH, : MAX_WIDTH * lanes(B)])
+                prefetch_block(ops.prefetch_queue, rest[:DEPTH, : MAX_WIDTH * lanes(B)])
             run_panel(ops, ops.tiles, A[:, k : k + DEPTH], panel, C[:, span], accumulates or k > 0)

@@ -17,7 +17,8 @@ from fastmlp.backend.jit.vector import (
     nonzero_rows,
     total,
 )
-from fastmlp.backend.kernels.panels import Ops, transpose
+from fastmlp.backend.kernels.panels import Ops, is_distant, transpose
+from fastmlp.backend.kernels.prefetch import prefetch_block
 
 WORD = 64  # the depth of a panel: a word has a bit for each of its rows
 BLOCK_ROWS, BLOCK_WORDS = 256, 8  # of the left operand, whose bits are found at once
@@ -94,5 +95,9 @@ def skipping_product(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
                     if not _pack(ops, b, panel):  # zero times infinity must still give NaN
                         for row in range(len(a)):
                             words[0, row] = -1 if len(b) == WORD else (1 << len(b)) - 1
+                    if is_distant(A, B):
+                        is_last = k + WORD >= a.shape[1]
+                        rest = B[start:, left + step :] if is_last else B[start + k + WORD :, left:]
+                        prefetch_block(queue, rest[:WORD, :step])
                     tile, add = ops.tiles[width, SKIPPING], ops.accumulates != 0 or start + k > 0
                     run_tiles(tile, a[:, k:], panel, c[:, left : left + step], add, queue, words)

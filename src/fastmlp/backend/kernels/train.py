@@ -1,6 +1,7 @@
 """The training kernel: run these batches, over explicit state. `partition.py` has the plan."""
 
 from fastmlp.backend.jit.compiler import Entry, inline_ir
+from fastmlp.backend.jit.cpu import address_of
 from fastmlp.backend.jit.structs import DoubleMatrix, Doubles, IntegerMatrix, Matrix, Struct
 from fastmlp.backend.jit.tiles import as_matrix
 from fastmlp.backend.jit.vector import columns
@@ -14,7 +15,7 @@ from fastmlp.backend.kernels.batches import (
 )
 from fastmlp.backend.kernels.dropout import fold_in
 from fastmlp.backend.kernels.passes import backward, forward, gradient, rows_of, total_loss
-from fastmlp.backend.kernels.prefetch import prefetch_array
+from fastmlp.backend.kernels.prefetch import prefetch_bytes
 from fastmlp.backend.kernels.sparse import transpose
 from fastmlp.backend.kernels.state import ThreadContext
 from fastmlp.backend.kernels.updates import OptimizerState, Step, next_step, update
@@ -115,9 +116,9 @@ def _update(
         _add_chunks(args.gradients[:, flat], min(args.chunks, m), worker.scratch)
     else:
         if len(optimizer.parameters) > _CACHED_PARAMETERS:
-            prefetch_array(thread.ops.prefetch_queue, optimizer.second_moment[flat])
-            prefetch_array(thread.ops.prefetch_queue, optimizer.first_moment[flat])
-            prefetch_array(thread.ops.prefetch_queue, optimizer.parameters[flat])
+            for array in optimizer.second_moment, optimizer.first_moment, optimizer.parameters:
+                size = len(array[flat]) * array.itemsize
+                prefetch_bytes(thread.ops.prefetch_queue, address_of(array[flat]), size)
         gradient(thread, l, m, top, as_matrix(worker.scratch, 0, bottom - top, units), False)
     for segment in range(begin, end):
         start, stop = segments[segment, 0] * units, segments[segment, 1] * units
