@@ -25,11 +25,8 @@ from fastmlp.backend.architecture import Architecture, Layer
 from fastmlp.backend.kernels.state import Block, LayerPart
 
 _CHUNK_ROWS, _MAX_CHUNKS = 96, 16  # fewer rows would not repay a chunk's own gradient
-_SEGMENT_SIZE, _RUN_SIZE, _RUN_ROWS = (
-    1024,
-    4096,
-    48,
-)  # a run of segments is about as large as the last two
+_SEGMENT_SIZE = 1024  # parameters
+_RUN_SIZE, _RUN_ROWS = 4096, 122  # about the most in a run of segments that is updated at once
 # These are amounts of work, as in `Architecture.row_cost`. Each thread needs some in an update for
 # every round of a barrier; less is lost in waiting.
 _WORK_FOR_THREADS = [25_000 * n * math.log2(n) for n in range(1, 65)]
