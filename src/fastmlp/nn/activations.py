@@ -90,7 +90,7 @@ def relu(z: Vector) -> Vector:
 
 @derivative_of(relu, onnx=lambda graph, z: graph("Relu", z), needs_z=False)
 def relu_derivative(z: Vector, a: Vector) -> Vector:
-    return where(a > 0, filled(a, 1), 0)
+    return where(a > 0, 1, 0)
 
 
 def identity(z: Vector) -> Vector:

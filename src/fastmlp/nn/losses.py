@@ -96,7 +96,7 @@ def half_poisson_deviance(z: Vector, y: Vector, _: float) -> tuple[Vector, Vecto
 @loss("quantile", is_robust=True, setting=0.5, setting_limit=1)
 def pinball(z: Vector, y: Vector, quantile: float) -> tuple[Vector, Vector]:
     """Least when this fraction of the targets lies below z."""
-    delta = where(z > y, filled(z, 1 - quantile), where(z < y, filled(z, -quantile), 0))
+    delta = where(z > y, 1 - quantile, where(z < y, -quantile, 0))
     return delta * (z - y), delta
 
 

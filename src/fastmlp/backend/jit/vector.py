@@ -34,9 +34,9 @@ class VectorType(types.Type):
 
 
 class _MaskType(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.llvm = ir.VectorType(ir.IntType(1), lanes)
-        super().__init__(f"mask_{lanes}")
+    def __init__(self, vector: VectorType) -> None:
+        self.vector, self.llvm = vector, ir.VectorType(ir.IntType(1), vector.lanes)
+        super().__init__(f"mask_{vector.dtype}")
 
 
 class _ColumnType(types.Type):
@@ -115,8 +115,8 @@ def _vector_among(*kinds: Any) -> Any:
     return next((kind for kind in kinds if isinstance(kind, VectorType)), None)
 
 
-def _as_vectors(emitter: Emitter, values: Values, kinds: Any) -> Values:
-    vector, builder = _vector_among(*kinds), emitter.builder
+def _as_vectors(emitter: Emitter, vector: VectorType, values: Values, kinds: Any) -> Values:
+    builder = emitter.builder
     return [
         value
         if kind == vector
@@ -128,11 +128,11 @@ def _as_vectors(emitter: Emitter, values: Values, kinds: Any) -> Values:
 def _binary(functions: Any, emit: Any, compares: bool = False) -> None:
     def result(left: Any, right: Any) -> Any:
         vector = _vector_among(left, right)
-        return _MaskType(vector.lanes) if vector and compares else vector
+        return _MaskType(vector) if vector and compares else vector
 
     def lower(context: Context, builder: Builder, signature: Signature, values: Values) -> Value:
         e = Emitter(context, builder, signature)
-        return emit(builder, *_as_vectors(e, values, e.types))
+        return emit(builder, *_as_vectors(e, _vector_among(*e.types), values, e.types))
 
     for function in functions:
         type_callable(function)(lambda context: result)
@@ -246,16 +246,16 @@ def _load_or_store(context: Context, b: Builder, signature: Signature, values: V
     return store_some(b, pointer, values[2], left)
 
 
-@primitive(lambda like, count: _MaskType(_vector_of(like).lanes))
+@primitive(lambda like, count: _MaskType(_vector_of(like)))
 def first_lanes(e: Emitter, like: Value, count: Value) -> Value:
     """A condition for `where` that holds in the first `count` lanes."""
     return _lanes_below(e.builder, count, e.result.llvm.count)
 
 
-@primitive(_vector_among)
+@primitive(lambda condition, yes, no: condition.vector)
 def where(e: Emitter, condition: Value, yes: Value, no: Value) -> Value:
     """As `numpy.where`."""
-    return e.builder.select(condition, *_as_vectors(e, (yes, no), e.types[1:]))
+    return e.builder.select(condition, *_as_vectors(e, e.result, (yes, no), e.types[1:]))
 
 
 @primitive(_vector_of)
