@@ -3,6 +3,7 @@
 Each function gives a contender, which trains from the start and returns the last epoch's loss.
 """
 
+import contextlib
 from functools import partial
 from itertools import count, pairwise
 from typing import NamedTuple
@@ -65,13 +66,24 @@ with_fastmlp = partial(estimator, fastmlp.sklearn)
 with_sklearn = partial(estimator, neural_network)
 
 
-def with_jax(work):
+def with_autocast(work):
+    return fastmlp.autocast()(with_fastmlp(work))
+
+
+def with_jax(work, bfloat16=False):
     unit = {"relu": jax.nn.relu, "tanh": jnp.tanh, "logistic": jax.nn.sigmoid}[work.activation]
+
+    def product(A, W):
+        if not bfloat16:
+            return A @ W
+        return jnp.dot(
+            A.astype(jnp.bfloat16), W.astype(jnp.bfloat16), preferred_element_type=A.dtype
+        )
 
     def cost(layers, A, y):
         for W, b in layers[:-1]:
-            A = unit(A @ W + b)
-        logs = jax.nn.log_softmax(A @ layers[-1][0] + layers[-1][1])
+            A = unit(product(A, W) + b)
+        logs = jax.nn.log_softmax(product(A, layers[-1][0]) + layers[-1][1])
         l2 = ALPHA / 2 * sum(jnp.sum(W * W) for W, _ in layers)
         return (l2 - jnp.sum(logs * jax.nn.one_hot(y, logs.shape[1], dtype=A.dtype))) / len(y)
 
@@ -101,7 +113,7 @@ def with_jax(work):
     return run
 
 
-def with_torch(work, threads):
+def with_torch(work, threads, bfloat16=False):
     unit = {"relu": torch.relu, "tanh": torch.tanh, "logistic": torch.sigmoid}[work.activation]
     (layers, random), X, y = work.start(), torch.from_numpy(work.X), torch.from_numpy(work.y)
 
@@ -118,9 +130,11 @@ def with_torch(work, threads):
             total = 0
             for rows in torch.from_numpy(order):
                 A = X.index_select(0, rows)
-                for W, b in zip(Ws[:-1], bs[:-1], strict=True):
-                    A = unit(torch.addmm(b, A, W))
-                loss = torch.nn.functional.cross_entropy(torch.addmm(bs[-1], A, Ws[-1]), y[rows])
+                with torch.autocast("cpu") if bfloat16 else contextlib.nullcontext():
+                    for W, b in zip(Ws[:-1], bs[:-1], strict=True):
+                        A = unit(torch.addmm(b, A, W))
+                    logits = torch.addmm(bs[-1], A, Ws[-1])
+                    loss = torch.nn.functional.cross_entropy(logits, y[rows])
                 optimiser.zero_grad()
                 loss.backward()
                 # PyTorch adds epsilon after correcting the root; this makes it the same Adam.

@@ -1,8 +1,9 @@
 """fastmlp's public `fit` and `predict_proba` beside JAX, PyTorch, scikit-learn and ONNX Runtime.
 
-    python benchmarks/speed.py [shapes] [variants] [random] [prediction] [others] [--avx2] [--seed=N]
+    python benchmarks/speed.py [PART ...] [--avx2] [--seed=N]
 
-With no part named it runs them all. Every contender's loss must agree with ours.
+The parts are shapes, variants, random, autocast, prediction and others; by default it runs them all.
+Every contender's loss must agree with ours.
 """
 
 import secrets
@@ -26,7 +27,6 @@ from timing import geometric_mean, on_threads, race, seconds, verdict
 from workloads import MNIST, SHAPES, dense, images
 
 warnings.simplefilter("ignore")
-TARGETS = 3, 2, 2.5, 3, 1.2  # for SHAPES
 CORES = available_threads()
 
 
@@ -100,8 +100,11 @@ def usual(dtype="float32", activation="relu", shorter=1):
 
 def shapes():
     print(f"Peak: {peak(np.dtype('float32')) / 1e9:.0f} GFLOP/s in float32 on {CORES} cores")
-    for work, target in zip(usual(), TARGETS, strict=True):
-        compare(work, 1 if "--avx2" in sys.argv else target, everyone=True)
+    ratios = [
+        compare(work, 1.4 if "--avx2" in sys.argv else 1.6, everyone=True) for work in usual()
+    ]
+    if "--avx2" not in sys.argv:
+        verdict("Geometric mean of the five", geometric_mean(ratios), "x", 2.8)
 
 
 def variants():
@@ -126,8 +129,37 @@ def random():
         rows = batch * int(
             np.clip(4e8 / cost, max(4, sizes[-1] / batch + 1), max(130, sizes[-1] / batch + 1))
         )
-        ratios.append(compare(Work(*dense(rows, sizes), sizes, batch, 4), 1, rounds=3))
-    verdict(f"Geometric mean of 30 shapes from seed {seed}", geometric_mean(ratios), "x", 2)
+        ratios.append(compare(Work(*dense(rows, sizes), sizes, batch, 4), 1.3, rounds=3))
+    verdict(f"Geometric mean of 30 shapes from seed {seed}", geometric_mean(ratios), "x", 2.6)
+
+
+def autocast():
+    ratios = []
+    for width, batch, rows in (
+        (256, 256, 10240),
+        (512, 256, 10240),
+        (1024, 1024, 10240),
+        (2048, 512, 4096),
+    ):
+        sizes = 784, width, width, 10
+        work = Work(*dense(rows, sizes), sizes, batch, 3)
+        contenders = {
+            "autocast": peers.with_autocast(work),
+            "float32": peers.with_fastmlp(work),
+            "JAX": peers.with_jax(work),
+            "JAX in bfloat16": peers.with_jax(work, bfloat16=True),
+            "PyTorch under autocast": peers.with_torch(work, CORES, bfloat16=True),
+        }
+        losses = {name: run() for name, run in contenders.items()}
+        drift = {name: loss / losses["float32"] - 1 for name, loss in losses.items()}
+        assert max(map(abs, drift.values())) < 0.05, losses
+        times = race(contenders, 3, at_least=0.05, is_warm=True)
+        each = ", ".join(f"{name} {1e3 * took / work.epochs:.3g}" for name, took in times.items())
+        ours, _, *others = (times[name] for name in contenders)
+        ratios.append(min(others) / ours)
+        detail = f"loss {drift['autocast']:+.2%}; ms an epoch: {each}"
+        verdict(f"{'-'.join(map(str, sizes))}, {batch}", ratios[-1], "x", 1.3, detail=detail)
+    verdict("Geometric mean under autocast", geometric_mean(ratios), "x", 1.8)
 
 
 def prediction():
@@ -151,7 +183,7 @@ def prediction():
                 1,
                 detail=detail,
             )
-    verdict("Geometric mean over ONNX Runtime", geometric_mean(ratios), "x", 1.5)
+    verdict("Geometric mean over ONNX Runtime", geometric_mean(ratios), "x", 2)
 
 
 def others():
@@ -160,6 +192,6 @@ def others():
 
 
 if __name__ == "__main__":
-    parts = shapes, variants, random, prediction, others
+    parts = shapes, variants, random, autocast, prediction, others
     for part in [part for part in parts if part.__name__ in sys.argv] or parts:
         part()
