@@ -1,5 +1,7 @@
 """The backend against the NumPy oracle. test_process.py reruns this for other CPUs."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,9 +10,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import oracle
-from fastmlp import Network, use_threads
+from fastmlp import Network, autocast, use_threads
 from fastmlp.backend import RULES, Optimizer, Regularization
-from fastmlp.nn.activations import ACTIVATIONS
+from fastmlp.backend.language import where
+from fastmlp.nn.activations import ACTIVATIONS, derivative_of
 from fastmlp.nn.losses import OUTPUTS
 
 widths = st.one_of(st.integers(1, 20), st.integers(1, 140), st.sampled_from([16, 64, 255, 300]))
@@ -195,18 +198,67 @@ def test_bad_sparse_rows_are_refused():
         Network([3, 2]).forward(X)
 
 
-@settings(max_examples=20)
-@given(st.integers(40, 600), st.integers(30, 140), st.integers(96, 400), seeds, dtypes)
-def test_skipping_zeros_changes_nothing(inputs, units, m, seed, dtype):
-    net, X, Y, random = problem([inputs, units, 3], m, seed, dtype=dtype)
-    X *= random.random(X.shape) < 0.05
-    skipping, plain = net.examples(X, Y), net.examples(X, Y)
-    plain.has_zeros = False
-    assert skipping.has_zeros
-    assert_array_equal(
-        net.objective.loss_and_gradient(skipping, 1)[1],
-        net.objective.loss_and_gradient(plain, 1)[1],
-    )
-    assert_array_equal(
-        net.predictor.predict_and_loss(skipping)[0], net.predictor.predict_and_loss(plain)[0]
-    )
+wide = st.lists(st.one_of(st.integers(33, 200), st.integers(33, 700)), min_size=3, max_size=4)
+densities = st.sampled_from([0, 0.01, 0.1, 0.3, 0.5, 0.8, 1])
+
+
+def with_zeros(sizes, m, seed, density, dtype):
+    """A ReLU network whose inputs and hidden units are not zero about so often."""
+    net, X, Y, random = problem(sizes, m, seed, "relu", dtype=dtype)
+    X *= random.random(X.shape) < density
+    for l, theta in enumerate(net.thetas[:-1]):
+        z = oracle.forward(net.thetas[: l + 1], X, "relu")[2]
+        theta[:, 0] -= np.quantile(z, 1 - density) + {0: 1, 1: -1}.get(density, 1e-3)
+    return net, X, Y
+
+
+@settings(max_examples=40)
+@given(wide, rows, seeds, densities, st.sampled_from([1, 2, 3, 7, 16, 64]))
+def test_any_density_of_zeros(sizes, m, seed, density, threads):
+    net, X, Y = with_zeros(sizes, m, seed, density, np.float64)
+    expected, gradients = oracle.cost_and_gradients(net.thetas, X, Y, 0.7, "relu", "softmax")
+    with use_threads(threads):
+        cost, gradient = net.cost_and_gradient(X, Y, 0.7)
+        assert_close(net.forward(X), oracle.predict(net.thetas, X, "relu", "softmax"), np.float64)
+    assert_close(cost, expected, np.float64)
+    assert_close(gradient, oracle.flatten(gradients), np.float64)
+
+
+@pytest.fixture(scope="module")
+def nearly_relu():
+    """It gives no zeros to skip, but numbers that are lost in any sum."""
+
+    def nearly_relu(z):
+        return where(z > 0, z, 1e-18)
+
+    @derivative_of(nearly_relu)
+    def derivative(z, a):
+        return where(z > 0, 1.0, 1e-18)
+
+    yield "nearly_relu"
+    del ACTIVATIONS["nearly_relu"]
+
+
+@settings(max_examples=30)
+@given(wide, rows, seeds, densities, st.sampled_from([1, 2, 5]))
+def test_skipping_zeros_changes_no_bit(nearly_relu, sizes, m, seed, density, threads):
+    net, X, Y = with_zeros(sizes, m, seed, density, np.float32)
+    dense, full = Network.from_thetas(net.thetas, nearly_relu, "softmax", dtype=X.dtype), X.copy()
+    full[X == 0] = 1e-18
+    with use_threads(threads):
+        gradient, logits = net.cost_and_gradient(X, Y)[1], net.logits(X)
+    assert_allclose(gradient, dense.cost_and_gradient(full, Y)[1], rtol=0, atol=1e-14)
+    assert_allclose(logits, dense.logits(full), rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("precision", [contextlib.nullcontext, autocast])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("layer", [0, 1])
+def test_a_bad_weight_is_not_hidden_behind_zeros(layer, bad, precision):
+    net, X, Y = with_zeros([300, 200, 200, 5], 200, 0, 0.05, np.float32)
+    X[:, 7], net.thetas[0][7] = 0, np.r_[-1, np.zeros(300)]  # input 7 and hidden unit 7 are zero
+    net.thetas[layer][3, 1 + 7] = bad
+    with precision():
+        assert np.isnan(net.forward(X)).all()
+        assert np.isnan(net.forward(X[:1])).all()
+        assert np.isnan(net.cost_and_gradient(X, Y)[0])

@@ -15,7 +15,7 @@ from fastmlp.backend.kernels.batches import Selection, Source
 from fastmlp.backend.kernels.predict import PREDICTIONS, PredictArgs, predict_kernel
 from fastmlp.backend.kernels.state import ThreadContext
 from fastmlp.backend.partition import layer_parts
-from fastmlp.backend.precision import is_autocast_enabled
+from fastmlp.backend.precision import bfloat16_layers, is_autocast_enabled
 from fastmlp.backend.workspace import new_ops, new_workspace, prepare_for
 from fastmlp.memory import in_blocks
 
@@ -43,6 +43,8 @@ class Predictor:
             return None
         rows, columns = X.shape
         if columns != self._inputs or not 0 < rows <= self._few_rows or X.strides[1] != X.itemsize:
+            return None
+        if is_autocast_enabled() and any(bfloat16_layers(self._net, rows)):
             return None
         out, idle = np.empty((rows, self._outputs), self._dtype), self._idle[_PLAIN]
         try:
@@ -93,10 +95,8 @@ class Predictor:
     ) -> tuple[Array, float]:
         out, total = np.empty((examples.rows, self._net.sizes[1:][layer]), self._dtype), 0.0
         row_cost, source = self._net.row_cost(examples.nonzeros), examples._source
-        step, kind = (
-            max(_CAPACITY, WORK_PER_CALL // row_cost),
-            (bool(examples.nonzeros), is_autocast_enabled()),
-        )
+        autocast = is_autocast_enabled() and any(bfloat16_layers(self._net, len(out)))
+        step, kind = max(_CAPACITY, WORK_PER_CALL // row_cost), (bool(examples.nonzeros), autocast)
         for top in range(0, len(out), step):
             rows = out[top : top + step]
             pieces = -(-len(rows) // _CAPACITY)

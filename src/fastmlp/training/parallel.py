@@ -8,7 +8,13 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any, TypeVar
 
-from fastmlp.backend import ThreadBudget, available_threads, use_threads
+from fastmlp.backend import (
+    ThreadBudget,
+    autocast,
+    available_threads,
+    is_autocast_enabled,
+    use_threads,
+)
 
 T = TypeVar("T")
 Jobs = Sequence[tuple[object, ...]]
@@ -66,6 +72,7 @@ def run_all(
 
     A job that keeps killing Dask's workers gives `lost`, or if that is None, an error.
     """
+    function = partial(_with_autocast, is_autocast_enabled(), function)
     is_sent = len(jobs) > 1 and is_remote()
     if is_sent and (client := getattr(_backend(), "client", None)):
         yield from _on_dask(client, function, shared, jobs, lost)
@@ -120,6 +127,12 @@ def _on_dask(
         raise ValueError("the scheduler was lost, or cancelled the work") from None
     finally:
         client.cancel([data, *futures])
+
+
+def _with_autocast(enabled: bool, function: Callable[..., T], *arguments: object) -> T:
+    """Another thread or process does not inherit the caller's context."""
+    with autocast(enabled):
+        return function(*arguments)
 
 
 def _alone(number: int, function: Callable[..., T], *arguments: object) -> tuple[int, T]:

@@ -9,14 +9,7 @@ from fastmlp.backend.jit.compiler import Entry, inline, inline_ir
 from fastmlp.backend.jit.structs import Floats, IntegerMatrix, Matrix
 from fastmlp.backend.jit.tiles import MAX_WIDTH, as_matrix, define_bfloat16_tiles
 from fastmlp.backend.jit.vector import columns, filled, lanes, load, store
-from fastmlp.backend.kernels.panels import (
-    DEPTH,
-    Ops,
-    is_distant,
-    next_span,
-    run_panel,
-    transpose,
-)
+from fastmlp.backend.kernels.panels import DEPTH, Ops, is_distant, next_span, run_panel, transpose
 from fastmlp.backend.kernels.prefetch import prefetch_block
 
 BLOCK_ROWS = 512  # of A, whose pairs stay in the L2 cache

@@ -23,9 +23,8 @@ def _skipping_right_zeros(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
             if ops.accumulates:
                 transpose(ops, c, turned)
             skipping_product(ops, B[:, left : left + BLOCK_ROWS].T, A[top : top + height].T, turned)
-            for row in range(
-                0, len(c), n
-            ):  # through the panel, as C has no space for whole squares
+            # This goes through the panel, as C has no space for whole squares.
+            for row in range(0, len(c), n):
                 strip = as_matrix(ops.panel, 0, n, BLOCK_ROWS + n)
                 transpose(ops, turned[:, row : row + n], strip)
                 copy(strip[: len(c) - row, : c.shape[1]], c[row:])
