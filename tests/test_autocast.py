@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oracle
-from fastmlp import Classifier, Network, autocast, use_threads
+from fastmlp import Classifier, Network, autocast, check_gradient, use_threads
 from fastmlp.backend.jit import host
 from fastmlp.sklearn import MLPClassifier
 
@@ -87,6 +87,20 @@ def test_training_ends_at_nearly_the_same_loss():
     exact = mlp.fit(X, y).loss_
     with autocast():
         assert mlp.fit(X, y).loss_ == pytest.approx(exact, rel=0.02)
+
+
+def test_line_searches_and_gradient_checks_stay_exact():
+    net, X, Y = problem([64, 64, 3], 50)
+    mlp = MLPClassifier((64,), solver="lbfgs", max_iter=300, random_state=0)
+    exact = mlp.fit(X, Y.argmax(1)).coefs_[0].copy()
+
+    def cost_and_gradient(parameters):
+        net.parameters[:] = parameters
+        return net.cost_and_gradient(X, Y)
+
+    with autocast():
+        assert_array_equal(mlp.fit(X, Y.argmax(1)).coefs_[0], exact)
+        assert check_gradient(cost_and_gradient, net.parameters.copy())
 
 
 @needs_bfloat16

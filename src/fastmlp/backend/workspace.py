@@ -8,14 +8,17 @@ from fastmlp.arrays import Array
 from fastmlp.backend.aligned import aligned_empty, aligned_matrix, aligned_zeros
 from fastmlp.backend.architecture import Architecture
 from fastmlp.backend.examples import Examples
+from fastmlp.backend.jit import host
 from fastmlp.backend.jit.compiler import Entry, kernel_address
-from fastmlp.backend.jit.tiles import MAX_HEIGHT, SKIPPING_WIDTH
+from fastmlp.backend.jit.tiles import MAX_HEIGHT, MAX_WIDTH, SKIPPING_WIDTH
 from fastmlp.backend.kernels import bfloat16, skipping
-from fastmlp.backend.kernels.panels import PANEL_BYTES, Ops, find_tiles
+from fastmlp.backend.kernels.panels import DEPTH, Ops, find_tiles
 from fastmlp.backend.kernels.prefetch import QUEUE_LENGTH
 from fastmlp.backend.kernels.sparse import Sparse
 from fastmlp.backend.kernels.state import LayerState, Workspace
 from fastmlp.backend.precision import bfloat16_layers
+
+_PANEL_BYTES = host.VECTOR_BYTES * max(DEPTH * MAX_WIDTH, skipping.WORD * SKIPPING_WIDTH)
 
 
 def new_workspace(
@@ -87,7 +90,7 @@ def new_ops(work: Workspace) -> Ops:
     ops = Ops(
         tiles=_tiles(find_tiles, dtype),
         prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 3), np.int64),
-        panel=aligned_empty(PANEL_BYTES // dtype.itemsize, dtype),
+        panel=aligned_empty(_PANEL_BYTES // dtype.itemsize, dtype),
         scratch=aligned_empty(bfloat16.SCRATCH, dtype),
         nonzero_bits=np.empty((skipping.BLOCK_WORDS, skipping.BLOCK_ROWS + 16), np.int64),
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastmlp.arrays import Array, Indices, TableLike
+from fastmlp.backend import autocast
 from fastmlp.errors import check_positive, check_range
 from fastmlp.gradcheck.cost_function import CostFunction, Shapes, Unusable
 from fastmlp.gradcheck.hints import explain, explain_order
@@ -21,6 +22,7 @@ _SECONDS = 0.4  # for sampling more than that
 _WORK = 10_000_000  # of a Network's forward pass, counted as in `Architecture.row_cost`
 
 
+@autocast(False)  # rounding to bfloat16 would swamp the step
 def check_gradient(
     function: Callable[..., object] | ModelLike,
     parameters: Any,

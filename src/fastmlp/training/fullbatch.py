@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from fastmlp.arrays import Array
-from fastmlp.backend import Examples
+from fastmlp.backend import Examples, autocast
 from fastmlp.errors import DivergenceError
 from fastmlp.model.history import History
 from fastmlp.nn.network import Network
@@ -48,6 +48,7 @@ class FullBatchTrainer:
             raise DivergenceError("the cost is not finite before epoch 1; scale the data")
         return self._cost, gradient.astype(np.float64, copy=False)
 
+    @autocast(False)  # a line search needs a smooth cost
     def run(self, callbacks: list[Callback], poll: Callable[[], None] = lambda: None) -> History:
         """Improve the network in place. However it ends, it holds the last accepted iterate."""
         from scipy.optimize import minimize

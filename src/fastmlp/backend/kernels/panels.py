@@ -1,6 +1,5 @@
 """The dense product: cut it into panels that fit the cache, and run tiles on them."""
 
-from fastmlp.backend.jit import host
 from fastmlp.backend.jit.compiler import Entry, inline, linked
 from fastmlp.backend.jit.structs import Floats, IntegerMatrix, Matrix, Struct
 from fastmlp.backend.jit.tiles import (
@@ -15,7 +14,6 @@ from fastmlp.backend.jit.vector import columns, filled, lanes, multiply_add
 from fastmlp.backend.kernels.prefetch import prefetch_block
 
 DEPTH = 256
-PANEL_BYTES = DEPTH * MAX_WIDTH * host.VECTOR_BYTES
 _WORTH_PACKING = 32  # rows
 _LONG_STRIDE = 1024  # bytes; rows so far apart fall on few cache sets and many pages
 _CACHED_BYTES = 2**17  # a smaller operand is probably in the cache already
