@@ -8,6 +8,8 @@ from fastmlp.backend.jit.vector import lanes
 from fastmlp.backend.kernels.panels import Ops, copy, dense_product, transpose
 from fastmlp.backend.kernels.skipping import BLOCK_ROWS, relative_cost, skipping_product
 
+_WORTH_SAMPLING = 200_000  # multiply-adds
+_WORTH_SKIPPING = 0.85  # relative cost; the estimate leaves out cache misses
 _TRANSPOSING = 20  # its cost, as a depth of the dense product
 
 
@@ -39,12 +41,14 @@ def matmul(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
     if ops.bfloat16:
         call_address(ops.bfloat16, (ops, A, B, C))
         return
-    left, right = relative_cost(ops, A, C.shape[1]), 2.0
-    if A.strides[1] != A.itemsize:  # a gradient, whose B is a delta
-        right = relative_cost(ops, B.T, len(C)) + _TRANSPOSING / len(B)
-    if right < min(left, 1):
+    left = right = 2.0
+    if len(A) * len(B) * C.shape[1] >= _WORTH_SAMPLING:
+        left = relative_cost(ops, A, C.shape[1])
+        if A.strides[1] != A.itemsize:  # a gradient, whose B is a delta
+            right = relative_cost(ops, B.T, len(C)) + _TRANSPOSING / len(B)
+    if right < min(left, _WORTH_SKIPPING):
         _skipping_right_zeros(ops, A, B, C)
-    elif left < 1:
+    elif left < _WORTH_SKIPPING:
         skipping_product(ops, A, B, C)
     else:
         dense_product(ops, A, B, C)
