@@ -19,6 +19,7 @@ from fastmlp.backend.kernels.state import LayerState, Workspace
 from fastmlp.backend.precision import bfloat16_layers
 
 _PANEL_BYTES = host.VECTOR_BYTES * max(DEPTH * MAX_WIDTH, skipping.WORD * SKIPPING_WIDTH)
+_TRANSPOSED_BYTES = host.VECTOR_BYTES * skipping.BLOCK_ROWS * (SKIPPING_WIDTH + 1)  # a block of C
 
 
 def new_workspace(
@@ -91,10 +92,11 @@ def new_ops(work: Workspace) -> Ops:
         tiles=_tiles(find_tiles, dtype),
         prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 3), np.int64),
         panel=aligned_empty(_PANEL_BYTES // dtype.itemsize, dtype),
-        scratch=aligned_empty(bfloat16.SCRATCH, dtype),
+        scratch=aligned_empty(_TRANSPOSED_BYTES // dtype.itemsize, dtype),
         nonzero_bits=np.empty((skipping.BLOCK_WORDS, skipping.BLOCK_ROWS + 16), np.int64),
     )
     if any(layer.bfloat16 for layer in work.layers):
+        ops.scratch = aligned_empty(bfloat16.SCRATCH, dtype)  # the larger of the two
         ops.bfloat16_tiles = _tiles(bfloat16.find_bfloat16_tiles, dtype)
     return ops
 
