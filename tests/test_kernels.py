@@ -116,26 +116,28 @@ def test_bytes_scaling_and_class_numbers(width, m, seed, dtype):
     assert_close(net.predictor.predict(X, scaling=scaling), net.forward(scaled), dtype)
 
 
+def over_the_whole_range(activation, dtype, middle):
+    """An activation's values and the oracle's, at every magnitude and closely around 0."""
+    z = np.geomspace(1e-20, 1e30, 4000)
+    z = np.r_[-z, 0, z, middle].astype(dtype)
+    net = Network.from_thetas([[[0, 1]], [[0, 1]]], activation, dtype=dtype)
+    return net.hidden(z[:, None])[:, 0], oracle.ACTIVATIONS[activation](z.astype(np.float64))[0]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("activation", ["sigmoid", "tanh"])
 def test_activations_are_accurate_over_the_whole_range(activation, dtype):
-    z = np.geomspace(1e-20, 1e30, 4000)
-    z = np.r_[-z, 0, z, np.linspace(-80, 80, 4001)].astype(dtype)
-    net = Network.from_thetas([[[0, 1]], [[0, 1]]], activation, dtype=dtype)
-    expected = oracle.ACTIVATIONS[activation](z.astype(np.float64))[0]
+    actual, expected = over_the_whole_range(activation, dtype, np.linspace(-80, 80, 4001))
     info = np.finfo(dtype)
-    assert_allclose(net.hidden(z[:, None])[:, 0], expected, rtol=4 * info.eps, atol=4 * info.tiny)
+    assert_allclose(actual, expected, rtol=4 * info.eps, atol=4 * info.tiny)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
 def test_smooth_activations_are_accurate(activation, dtype):
-    z = np.geomspace(1e-20, 1e30, 4000)
-    z = np.r_[-z, 0, z, np.linspace(-40, 40, 8001)].astype(dtype)
-    net = Network.from_thetas([[[0, 1]], [[0, 1]]], activation, dtype=dtype)
-    expected = oracle.ACTIVATIONS[activation](z.astype(np.float64))[0]
+    actual, expected = over_the_whole_range(activation, dtype, np.linspace(-40, 40, 8001))
     eps = np.finfo(dtype).eps  # far in the left tail, rounding z**2 costs relative accuracy
-    assert_allclose(net.hidden(z[:, None])[:, 0], expected, rtol=16 * eps, atol=eps / 100)
+    assert_allclose(actual, expected, rtol=16 * eps, atol=eps / 100)
 
 
 @settings(max_examples=20)

@@ -17,3 +17,4 @@ from fastmlp.backend.jit.vector import (
     where,
 )
 from fastmlp.backend.kernels.panels import Ops
+from fastmlp.backend.kernels.passes import row_sum

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmlp.backend.architecture import Architecture
 from fastmlp.backend.jit import host
+from fastmlp.backend.threads import setting
 
 _enabled = ContextVar("autocast", default=False)
 _LEAST_UNITS, _LEAST_ROWS = 64, 24  # with fewer, rounding the operands costs what the product gains
@@ -20,11 +21,8 @@ def autocast(enabled: bool = True) -> Iterator[None]:
     It applies to the wide layers of float32 networks, on CPUs with AVX-512 BF16, and changes
     nothing elsewhere.
     """
-    token = _enabled.set(enabled)
-    try:
+    with setting(_enabled, enabled):
         yield
-    finally:
-        _enabled.reset(token)
 
 
 is_autocast_enabled = _enabled.get

@@ -21,7 +21,8 @@ _share = ContextVar[Callable[[], int] | None]("share", default=None)  # of a `Th
 
 
 @contextlib.contextmanager
-def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
     token = variable.set(value)
     try:
         yield
@@ -37,7 +38,7 @@ def use_threads(count: int | None) -> Iterator[None]:
     """
     if count is not None:
         check_range("the number of threads", operator.index(count), 1, MAX_THREADS + 1)
-    with _setting(_fixed, count or _fixed.get()), _setting(_share, None if count else _share.get()):
+    with setting(_fixed, count or _fixed.get()), setting(_share, None if count else _share.get()):
         yield
 
 
@@ -51,7 +52,7 @@ def limit_threads(n_jobs: int | None) -> contextlib.AbstractContextManager[None]
     if n_jobs is not None and operator.index(n_jobs) == 0:
         raise ValueError("n_jobs cannot be 0; give a number of threads, or -1 for all the cores")
     limit = _limit.get() if n_jobs is None else n_jobs if n_jobs > 0 else _cores() + 1 + n_jobs
-    return _setting(_limit, max(min(limit, _limit.get()), 1))
+    return setting(_limit, max(min(limit, _limit.get()), 1))
 
 
 @functools.cache
@@ -121,8 +122,8 @@ class ThreadBudget:
         """The block in which a job runs, on whichever thread."""
         try:
             with (
-                _setting(_fixed, self._fixed),
-                _setting(_share, functools.partial(self.share, job)),
+                setting(_fixed, self._fixed),
+                setting(_share, functools.partial(self.share, job)),
             ):
                 yield
         finally:

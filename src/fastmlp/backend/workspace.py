@@ -87,16 +87,16 @@ def prepare_for(work: Workspace, examples: Examples) -> None:
 
 def new_ops(work: Workspace) -> Ops:
     """One thread's scratch memory for the products of a workspace."""
-    dtype = work.targets.dtype
+    dtype, has_bfloat16 = work.targets.dtype, any(layer.bfloat16 for layer in work.layers)
+    scratch = max(_TRANSPOSED_BYTES // dtype.itemsize, bfloat16.SCRATCH if has_bfloat16 else 0)
     ops = Ops(
         tiles=_tiles(find_tiles, dtype),
         prefetch_queue=np.zeros((QUEUE_LENGTH + 1, 3), np.int64),
         panel=aligned_empty(_PANEL_BYTES // dtype.itemsize, dtype),
-        scratch=aligned_empty(_TRANSPOSED_BYTES // dtype.itemsize, dtype),
+        scratch=aligned_empty(scratch, dtype),
         nonzero_bits=np.empty((skipping.BLOCK_WORDS, skipping.BLOCK_ROWS + 16), np.int64),
     )
-    if any(layer.bfloat16 for layer in work.layers):
-        ops.scratch = aligned_empty(bfloat16.SCRATCH, dtype)  # the larger of the two
+    if has_bfloat16:
         ops.bfloat16_tiles = _tiles(bfloat16.find_bfloat16_tiles, dtype)
     return ops
 

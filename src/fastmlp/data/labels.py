@@ -23,6 +23,11 @@ _WHOLE = re.compile(r"[-+]?(0|9\d*)([.,]\d*)*(e[-+]\d+)?")  # as 1, +1, 1.0 and 
 _FEW = 30  # whole numbers with no more distinct values may be classes
 
 
+def is_one_hot(Y: Array) -> bool:
+    """Whether each row has a single 1, and otherwise zeros."""
+    return bool(np.isin(Y, (0, 1)).all() and (Y.sum(axis=1) == 1).all())
+
+
 def as_columns(y: Any) -> tuple[Array, list[str]]:
     """Targets from Python as a matrix, and the names of its columns."""
     Y = y.toarray() if is_sparse(y) else unmasked(y)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastmlp.arrays import Array, TableLike
 from fastmlp.data.categories import BOOLEANS, CategoryIndex, as_number
-from fastmlp.data.labels import as_columns
+from fastmlp.data.labels import as_columns, is_one_hot
 from fastmlp.data.schema import Numeric
 from fastmlp.data.table import as_column, is_null
 from fastmlp.data.text import Text, factorize_array, normalize, to_str
@@ -70,7 +70,7 @@ class Classes:
         """The output that each label belongs to. A label may also be given by its display name."""
         Y = as_columns(y)[0]
         may_be_one_hot = Y.shape[1] == len(self.labels) and not hasattr(y, "columns")
-        if may_be_one_hot and np.isin(Y, (0, 1)).all() and (Y.sum(1) == 1).all():
+        if may_be_one_hot and is_one_hot(Y):
             return Y.argmax(axis=1).astype(np.int32)  # one-hot, as a bare network is trained on
         if Y.shape[1] != 1:
             raise ValueError(f"the model predicts one label a row, and y has {Y.shape[1]} columns")

@@ -12,7 +12,7 @@ from fastmlp.arrays import is_sparse
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.images import ImageShape, find_image_shape
 from fastmlp.data.inference import as_list
-from fastmlp.data.labels import LabelColumn, guess_label_column, parse_labels
+from fastmlp.data.labels import LabelColumn, guess_label_column, is_one_hot, parse_labels
 from fastmlp.data.schema import Dropped, Numeric
 from fastmlp.data.table import Table
 from fastmlp.errors import check_choice, error_context, preview
@@ -106,7 +106,7 @@ def _add_labels(
     data.targets, data.notes = [column.name for column in columns], data.notes + notes
     takes_one = data.task == "classify" and (not target or len(target.columns) == 1)
     may_be_one_hot = is_separate and takes_one and Y.shape[1] > 1
-    if may_be_one_hot and np.isin(Y, (0, 1)).all() and (Y.sum(axis=1) == 1).all():
+    if may_be_one_hot and is_one_hot(Y):
         first = int(source.order == "F")  # MATLAB counts from 1
         Y, data.targets = Y.argmax(axis=1)[:, None] + first, ["y"]
         data.notes.append(f"The labels are one-hot; the classes are numbered from {first}.")

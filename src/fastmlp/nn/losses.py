@@ -24,7 +24,7 @@ from fastmlp.backend.language import (
     load,
     log,
     log1p,
-    total,
+    row_sum,
     where,
 )
 from fastmlp.nn.activations import ACTIVATIONS, Activation, elementwise, relu
@@ -133,19 +133,11 @@ def _exponentials(Z: Matrix, E: Matrix) -> None:
             E[i, j] = exp(Z[i, j])
 
 
-@inline
-def _row_sum(A: Matrix, i: int) -> float:
-    sums = filled(A, 0)
-    for j in columns(A):
-        sums += A[i, j]
-    return total(sums)
-
-
 def softmax(Z: Matrix, H: Matrix) -> None:
     """H = exp(Z), scaled so that each row sums to 1."""
     _exponentials(Z, Z)
     for i in range(len(Z)):
-        denominator = _row_sum(Z, i)
+        denominator = row_sum(Z, i)
         for j in columns(Z):
             H[i, j] = Z[i, j] / denominator
 
@@ -154,11 +146,11 @@ def cross_entropy(Z: Matrix, Y: Matrix, _: float, sums: Matrix, J: Matrix, delta
     """-y log h, with h = softmax(z). The delta is h - y when the targets sum to 1."""
     _exponentials(Z, delta)
     for i in range(len(Z)):
-        sums[1, i] = _row_sum(delta, i)
+        sums[1, i] = row_sum(delta, i)
     for rows in columns(sums):
         sums[0, rows] = log(sums[1, rows]) + 0 * sums[1, rows]  # `log` alone would hide NaN
     for i in range(len(Z)):
-        log_sum, scale = sums[0, i], _row_sum(Y, i) / sums[1, i]
+        log_sum, scale = sums[0, i], row_sum(Y, i) / sums[1, i]
         for j in columns(Z):
             delta[i, j], J[i, j] = delta[i, j] * scale - Y[i, j], Y[i, j] * (log_sum - Z[i, j])
 

@@ -34,7 +34,7 @@ _TILE = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 5 + [WORD] * 8)
 
 
 def _newest_request(b: Builder, queue: Value) -> tuple[Value, Value, list[Value]]:
-    """Pointers to the prefetch queue's length and to its newest row, and whether it has one."""
+    """A pointer to the prefetch queue's length, whether it has a request, and pointers into the newest."""
     length = b.bitcast(queue, WORD.as_pointer())
     row = b.gep(length, [b.mul(b.load(length), WORD(3))])
     return (

@@ -80,7 +80,7 @@ def index_view(
     if isinstance(index_kind, types.BaseTuple):
         indices = list(zip(signature.args[1], cgutils.unpack_tuple(builder, index), strict=True))
 
-    def smaller(a: Value, b: Builder) -> Value:
+    def smaller(a: Value, b: Value) -> Value:
         return builder.select(builder.icmp_signed("<", a, b), a, b)
 
     for axis, (part_kind, part) in reversed(list(enumerate(indices))):

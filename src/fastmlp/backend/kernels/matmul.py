@@ -3,10 +3,15 @@
 from fastmlp.backend.jit.compiler import inline_ir, linked
 from fastmlp.backend.jit.primitives import call_address
 from fastmlp.backend.jit.structs import Matrix
-from fastmlp.backend.jit.tiles import SKIPPING_WIDTH, as_matrix
+from fastmlp.backend.jit.tiles import as_matrix
 from fastmlp.backend.jit.vector import lanes
 from fastmlp.backend.kernels.panels import Ops, copy, dense_product, transpose
-from fastmlp.backend.kernels.skipping import BLOCK_ROWS, relative_cost, skipping_product
+from fastmlp.backend.kernels.skipping import (
+    BLOCK_ROWS,
+    panel_width,
+    relative_cost,
+    skipping_product,
+)
 
 _WORTH_SAMPLING = 200_000  # multiply-adds
 _WORTH_SKIPPING = 0.85  # relative cost; the estimate leaves out cache misses
@@ -16,8 +21,7 @@ _TRANSPOSING = 20  # its cost, as a depth of the dense product
 @inline_ir
 def _skipping_right_zeros(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
     """The zeros of B are those of the left operand in C.T = B.T @ A.T."""
-    n, vectors = lanes(C), -(-len(C) // lanes(C))
-    height = n * -(-vectors // -(-vectors // SKIPPING_WIDTH))
+    n, height = lanes(C), lanes(C) * panel_width(C, len(C))
     for left in range(0, C.shape[1], BLOCK_ROWS):
         for top in range(0, len(C), height):
             c = C[top : top + height, left : left + BLOCK_ROWS]

@@ -81,14 +81,19 @@ def loss_and_delta(work: Workspace, rows: slice) -> None:
         row_losses[0, i] = weight * total(row_loss)
 
 
+@inline
+def row_sum(A: Matrix, i: int) -> float:
+    """The sum of row i, added in a fixed order."""
+    sums = filled(A, 0)
+    for j in columns(A):
+        sums += A[i, j]
+    return total(sums)
+
+
 @kernel
 def total_loss(work: Workspace, m: int) -> float:
     """The sum of the first m rows' losses."""
-    losses = work.row_losses[:, :m]
-    sums = filled(losses, 0)
-    for j in columns(losses):
-        sums += losses[0, j]
-    return total(sums)
+    return row_sum(work.row_losses[:, :m], 0)
 
 
 @inline_ir

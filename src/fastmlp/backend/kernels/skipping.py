@@ -26,7 +26,9 @@ _SAMPLES = 24
 
 
 @inline
-def _panel_width(vectors: int) -> int:
+def panel_width(C: Matrix, width: int) -> int:
+    """The vectors in each of the fewest equal panels that cover so many columns."""
+    vectors = -(-width // lanes(C))
     return -(-vectors // -(-vectors // SKIPPING_WIDTH))
 
 
@@ -40,7 +42,7 @@ def relative_cost(ops: Ops, A: Matrix, width: int) -> float:
     for sample in range(_SAMPLES):
         row, column = len(stored) * sample // _SAMPLES, (sample * 633 % 1024 * vectors) >> 10
         nonzeros += count_bits(nonzero_lanes(load(stored, row, column * lanes(A))))
-    w, depth = _panel_width(-(-width // lanes(A))), min(A.shape[1], WORD)
+    w, depth = panel_width(A, width), min(A.shape[1], WORD)
     # In cycles for a row and a panel. A multiply-add waits four for the last, and a loop's end twenty.
     steps = depth * nonzeros / (_SAMPLES * lanes(A)) * max(4.0, 0.56 * (w + 1))
     return (steps + 25 + 2 * w + 1.5 * depth * w / len(A)) / (0.55 * depth * w)
@@ -81,7 +83,7 @@ def _pack(ops: Ops, B: Matrix, panel: Matrix) -> bool:
 def skipping_product(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
     """As `matmul`."""
     bits, queue, n = ops.nonzero_bits, ops.prefetch_queue, lanes(C)
-    height, step = -(-len(C) // -(-len(C) // BLOCK_ROWS)), n * _panel_width(-(-C.shape[1] // n))
+    height, step = -(-len(C) // -(-len(C) // BLOCK_ROWS)), n * panel_width(C, C.shape[1])
     for top in range(0, len(C), height):
         for start in range(0, len(B), WORD * BLOCK_WORDS):
             a, c = A[top : top + height, start : start + WORD * BLOCK_WORDS], C[top : top + height]
