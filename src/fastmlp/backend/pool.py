@@ -4,6 +4,7 @@ Numba's own thread pools kill forked children or abort under concurrent calls, s
 the interpreter lock and run on ordinary Python threads.
 """
 
+import _thread
 import atexit
 import os
 import queue
@@ -32,16 +33,17 @@ class _Pool:
 
     def __init__(self) -> None:
         self.counters, self.calls = new_counters(MAX_THREADS), 0
-        self.workers: list[tuple[threading.Thread, queue.SimpleQueue[_Call | None]]] = []
+        self.workers: list[tuple[_thread.LockType, queue.SimpleQueue[_Call | None]]] = []
 
     def run(
         self, kernel: Callable[..., object], arguments: tuple[object, ...], size: int
     ) -> object:
         while len(self.workers) < size - 1:
-            inbox = queue.SimpleQueue[_Call | None]()
-            worker = threading.Thread(target=_serve, args=(inbox,), name="fastmlp", daemon=True)
-            worker.start()
-            self.workers.append((worker, inbox))
+            running, inbox = threading.Lock(), queue.SimpleQueue[_Call | None]()
+            running.acquire()
+            # `Thread.start` waits on a condition, which Ctrl-C can turn into a RuntimeError.
+            _thread.start_new_thread(_serve, (running, inbox))
+            self.workers.append((running, inbox))
         self.calls += 1
         for rank, (_, inbox) in enumerate(self.workers[: size - 1], 1):
             inbox.put((kernel, (*arguments, self.counters, rank, size, self.calls)))
@@ -51,14 +53,17 @@ class _Pool:
         self.counters[0, 0] = SHUTDOWN
         for _, inbox in self.workers:
             inbox.put(None)
-        for worker, _ in self.workers:
-            worker.join()
+        for running, _ in self.workers:
+            running.acquire()  # waits until that worker has ended
 
 
-def _serve(inbox: queue.SimpleQueue[_Call | None]) -> None:
-    while call := inbox.get():
-        call[0](*call[1])
-        del call  # it holds the caller's data
+def _serve(running: _thread.LockType, inbox: queue.SimpleQueue[_Call | None]) -> None:
+    try:
+        while call := inbox.get():
+            call[0](*call[1])
+            del call  # it holds the caller's data
+    finally:
+        running.release()
 
 
 _idle: list[_Pool] = []
