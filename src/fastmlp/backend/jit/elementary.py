@@ -1,36 +1,57 @@
 """Exponentials, logarithms and the normal distribution on vectors, to nearly full precision."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from fastmlp.backend.jit.compiler import inline
+from fastmlp.backend.jit.primitives import Emitter, Intrinsic, primitive
 from fastmlp.backend.jit.vector import (
     Vector,
-    filled,
+    emit_multiply_add,
     is_double,
     nearest_power_of_two,
     split_exponent,
     where,
 )
+from fastmlp.backend.jit.views import Value
 
 # log 2 in two parts. The first has so few bits that its product with an exponent is exact.
 _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469058e-4
-_INVERSE_FACTORIALS = np.array([1 / math.factorial(n) for n in range(1, 14)])
-_INVERSE_ODDS = 1 / np.arange(1.0, 34, 2)
 _CENTRE = 3.0  # of the map from x to t in `normal_cdf`
 
 
-def _erfc_coefficients(terms: int) -> Vector:
+def _polynomial(coefficients: Callable[[int], list[float]], single: int, double: int) -> Intrinsic:
+    """A function for kernels, with so many terms in float32 and in float64, the constant first.
+
+    Horner's rule is written out here, because LLVM leaves a loop over coefficients rolled.
+    """
+
+    @primitive(lambda x: x)
+    def evaluate(e: Emitter, x: Value) -> Value:
+        *lower, highest = map(
+            x.type, coefficients(double if e.result.dtype.bitwidth == 64 else single)
+        )
+        for coefficient in reversed(lower):
+            highest = emit_multiply_add(e.builder, highest, x, coefficient)
+        return highest
+
+    return evaluate
+
+
+def _erfc_coefficients(terms: int) -> list[float]:
     """Interpolate (x + 3) exp(x**2) erfc(x), for x from 0 to 26, at Chebyshev's nodes in t."""
     t = 0.895 * np.cos(np.pi * (np.arange(terms) + 0.5) / terms) - 0.105
     nodes = (_CENTRE * (1 + t) / (1 - t)).astype(np.float32).tolist()  # their squares are exact
     values = [(x + _CENTRE) * math.exp(x * x) * math.erfc(x) for x in nodes]
     t = np.array([(x - _CENTRE) / (x + _CENTRE) for x in nodes])
-    return np.linalg.solve(np.vander(t, increasing=True), values)
+    return np.linalg.solve(np.vander(t, increasing=True), values).tolist()
 
 
-_ERFC_SINGLE, _ERFC_DOUBLE = _erfc_coefficients(11), _erfc_coefficients(24)
+_exp_series = _polynomial(lambda terms: [1 / math.factorial(n + 1) for n in range(terms)], 7, 13)
+_artanh_series = _polynomial(lambda terms: [1 / (2 * n + 1) for n in range(terms)], 7, 17)
+_erfc_series = _polynomial(_erfc_coefficients, 11, 24)
 
 
 @inline
@@ -41,21 +62,13 @@ def clip(x: Vector, low: float, high: float) -> Vector:
 
 
 @inline
-def _polynomial(x: Vector, coefficients: Vector, terms: int) -> Vector:
-    value = filled(x, coefficients[terms - 1])
-    for n in range(terms - 2, -1, -1):
-        value = value * x + coefficients[n]
-    return value
-
-
-@inline
 def _split_exp(x: Vector) -> tuple[Vector, Vector]:
     """`(2**k, exp(r) - 1)` where x = k log 2 + r, and r is small enough for a Taylor series."""
     top = 1024.0 if is_double(x) else 128.0
     x = clip(x, (1 - top) * math.log(2), top * math.log(2))
     k, power = nearest_power_of_two(x * (1 / math.log(2)))
     r = x - k * _LOG2_HIGH - k * _LOG2_LOW
-    return power, r * _polynomial(r, _INVERSE_FACTORIALS, 13 if is_double(x) else 7)
+    return power, r * _exp_series(r)
 
 
 @inline
@@ -75,7 +88,7 @@ def expm1(x: Vector) -> Vector:
 def log1p(x: Vector) -> Vector:
     """log(1 + x) for x from 0 to 1, as 2 artanh(x / (2 + x))."""
     s = x / (2 + x)
-    return 2 * s * _polynomial(s * s, _INVERSE_ODDS, 17 if is_double(x) else 7)
+    return 2 * s * _artanh_series(s * s)
 
 
 @inline
@@ -93,7 +106,6 @@ def normal_cdf(z: Vector) -> Vector:
     """
     x = clip(abs(z) * math.sqrt(0.5), 0.0, 30.0)
     inverse = 1 / (x + _CENTRE)
-    t = (x - _CENTRE) * inverse
-    series = _polynomial(t, _ERFC_DOUBLE, 24) if is_double(z) else _polynomial(t, _ERFC_SINGLE, 11)
+    series = _erfc_series((x - _CENTRE) * inverse)
     tail = 0.5 * exp(-0.5 * z * z) * series * inverse
     return where(z < 0, tail, 1 - tail)

@@ -16,7 +16,7 @@ from fastmlp.backend.jit.bfloat16 import multiply_add_pairs
 from fastmlp.backend.jit.cpu import L2, prefetch_line
 from fastmlp.backend.jit.primitives import Emitter, call, primitive
 from fastmlp.backend.jit.structs import WORD
-from fastmlp.backend.jit.vector import INT, VectorType, splat, store_some, suffix
+from fastmlp.backend.jit.vector import INT, VectorType, emit_multiply_add, splat, store_some
 from fastmlp.backend.jit.views import Builder, Value, View, advance, make_view
 
 MAX_WIDTH = 4 if host.REGISTERS == 32 else 3
@@ -88,10 +88,6 @@ def _set_bits(b: Builder, word: Value) -> Iterator[Value]:
     b.position_at_end(done)
 
 
-def _multiply_add(b: Builder, x: Value, y: Value, sums: Value) -> Value:
-    return call(b, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, sums)
-
-
 def _define_tile(
     module: ir.Module, kind: VectorType, height: int, width: int, multiply_add: Callable[..., Value]
 ) -> ir.Function:
@@ -118,7 +114,9 @@ def _define_tile(
                 b.store(b.load(at(out[i], j), align=1), slot)
         if skips:
             _prefetch_some(b, queue)
-        elif multiply_add is not _multiply_add:  # bfloat16 is fast enough to wait for the next of C
+        elif (
+            multiply_add is multiply_add_pairs
+        ):  # bfloat16 is fast enough to wait for the next of C
             for i, j in sums:
                 prefetch_line(b, at(advance(b, out[i], b.mul(c_row, WORD(height))), j), L2)
         wanted, stride, lines = _dequeue(b, queue) if width > 1 and not skips else (None,) * 3
@@ -159,7 +157,7 @@ def define_tiles(e: Emitter, table: Value, like: Value) -> None:
     optimise again at each level of calls.
     """
     skipping = [(width, SKIPPING) for width in range(1, SKIPPING_WIDTH + 1)]
-    _define_all(e, table, _DENSE + skipping, _multiply_add)
+    _define_all(e, table, _DENSE + skipping, emit_multiply_add)
 
 
 @primitive(types.void)

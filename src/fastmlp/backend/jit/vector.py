@@ -264,10 +264,15 @@ def sqrt(e: Emitter, x: Value) -> Value:
     return call(e.builder, f"llvm.sqrt.{suffix(x.type)}", x.type, x)
 
 
+def emit_multiply_add(b: Builder, x: Value, y: Value, z: Value) -> Value:
+    """Emit x * y + z, as one instruction where the CPU has it."""
+    return call(b, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, z)
+
+
 @primitive(_vector_of)
 def multiply_add(e: Emitter, x: Value, y: Value, z: Value) -> Value:
     """x * y + z, rounded exactly as a tile rounds it."""
-    return call(e.builder, f"llvm.fmuladd.{suffix(x.type)}", x.type, x, y, z)
+    return emit_multiply_add(e.builder, x, y, z)
 
 
 def _fold(builder: Builder, x: Value, combine: Any) -> Value:
