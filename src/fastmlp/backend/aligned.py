@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from fastmlp.arrays import Array
 from fastmlp.backend.jit.host import CACHE_LINE
+from fastmlp.backend.jit.structs import data_address
 
 
 def line_length(dtype: DTypeLike) -> int:
@@ -23,7 +24,7 @@ def padded(count: int, dtype: DTypeLike) -> int:
 def aligned_zeros(count: int, dtype: DTypeLike, allocate: Callable[..., Array] = np.zeros) -> Array:
     """A flat array that starts on a cache line and has a spare one after it."""
     block = allocate(count + 3 * line_length(dtype), dtype)
-    start = -block.ctypes.data % CACHE_LINE // block.itemsize
+    start = -data_address(block) % CACHE_LINE // block.itemsize
     return block[start : start + count]
 
 

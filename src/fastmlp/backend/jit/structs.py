@@ -45,6 +45,11 @@ WORD = ir.IntType(64)
 _SPARE = 64  # bytes
 
 
+def data_address(array: Array) -> int:
+    """`array.ctypes.data`, in a tenth of the time. It is the first field of NumPy's C structure."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 class _Array(NamedTuple):
     dimensions: int
     element: Any = None  # None stands for the network's own precision
@@ -91,7 +96,7 @@ class Struct:
         (at, annotation), held = self.layout[name], vars(self)
         words: tuple[float, ...]
         if isinstance(value, np.ndarray):
-            words = value.ctypes.data, *value.shape, *value.strides
+            words = data_address(value), *value.shape, *value.strides
         elif isinstance(value, list):
             table = held[f"_{name}_table"] = array("q", [len(value), *(s.address for s in value)])
             words = table.buffer_info()[:1]
