@@ -56,7 +56,7 @@ class Partition:
         # So chunks pay only while their gradients are not much larger than the activations.
         units = (nonzeros or 0) + sum(padded(n, net.dtype) for n in net.sizes[1:])
         activations = batch_size * units
-        most = min(batch_size // _CHUNK_ROWS, 4 * activations // net.offsets[-1], _MAX_CHUNKS)
+        most = min(batch_size // _CHUNK_ROWS, 3 * activations // net.offsets[-1], _MAX_CHUNKS)
         self.chunks: int = 2 ** int(math.log2(max(most, 1)))
         chunk_rows = -(-batch_size // self.chunks)
         pieces = -(-chunk_rows // (1024 if self.chunks == 1 else 128))
