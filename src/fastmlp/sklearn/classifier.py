@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from fastmlp.arrays import Array, TableLike
+from fastmlp.data.text import factorize_array
 from fastmlp.locking import lock_of
 from fastmlp.sklearn.base import BaseMLP
 
@@ -83,8 +84,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         kind = "multiclass" if y.ndim == 1 and y.dtype.kind in "biuU" else type_of_target(y, "y")
         if "multioutput" in kind:
             raise ValueError(f"Unknown label type: {kind}. Several outputs must each be 0 or 1.")
-        is_plain = kind == "multiclass" and y.dtype.kind != "O"
-        present = np.unique(y) if is_plain else unique_labels(y)
+        if kind == "multiclass" and y.dtype.kind != "O":
+            distinct, positions = factorize_array(y)
+            present = np.array(distinct, y.dtype)
+        else:
+            present, positions = unique_labels(y), None
         if not hasattr(self, "classes_"):
             self.classes_ = present
         elif self.warm_start and not is_partial and set(present) != set(self.classes_):
@@ -100,7 +104,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             self._had_sparse_labels = sparse.issparse(y)
             return (y.toarray() if sparse.issparse(y) else y) != 0, y.shape[1], "logistic"
         count = len(self.classes_)
-        codes = self.classes_.searchsorted(np.asarray(y))
+        find = self.classes_.searchsorted
+        codes = find(y) if positions is None else find(present)[positions]
         return (codes, count, "softmax") if count > 2 else (codes, 1, "logistic")
 
     def _choose(self, H: Array) -> Array:
