@@ -3,7 +3,8 @@
     python benchmarks/ablation.py tables|images
 
 Tables are the TUNING ones. Images are scored on the last 10,000 training images, never on a test
-split. Each figure is the variant's error over the recipe's own, so above 1 means that the part pays.
+split, as the mean of five seeds.
+Each figure is the variant's error over the recipe's own, so above 1 means that the part pays.
 """
 
 import sys
@@ -32,6 +33,14 @@ TABLE_VARIANTS = {
     "one hidden layer": {"hidden": (128,)},
 }
 IMAGE_VARIANTS = {
+    "float32": {"autocast": False},
+    "float32, 20 epochs, Adam as for fewer images": {
+        "autocast": False,
+        "epochs": 20,
+        "learning_rate": 0.003,
+        "momentum": 0.9,
+        "beta2": 0.95,
+    },
     "no input dropout": {"input_dropout": 0.0},
     "no weight decay": {"weight_decay": 0.0},
     "no label smoothing": {"label_smoothing": 0.0},
@@ -67,20 +76,20 @@ def tables():
 def image_sets():
     sets = [images(folder, "train") for folder in (MNIST, FASHION)]
 
+    def error(X, y, changes, seed):
+        model = fastmlp.Classifier(recipe=changes, random_state=seed).fit(X[:50_000], y[:50_000])
+        return 1 - model.score(X[50_000:], y[50_000:])
+
     def run(changes):
-        models = (
-            fastmlp.Classifier(recipe=changes, random_state=0).fit(X[:50_000], y[:50_000])
-            for X, y in sets
-        )
-        return np.array(
-            [1 - m.score(X[50_000:], y[50_000:]) for m, (X, y) in zip(models, sets, strict=True)]
+        return np.mean(
+            [[error(*data, changes, seed) for data in sets] for seed in range(5)], axis=0
         )
 
     base = run({})
-    print(f"{'':<30}{'MNIST':>12}{'Fashion':>12}")
+    print(f"{'':<46}{'MNIST':>12}{'Fashion':>12}")
     for what, changes in IMAGE_VARIANTS.items():
         print(
-            f"{what:<30}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True
+            f"{what:<46}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True
         )
 
 

@@ -88,14 +88,14 @@ def image_sets():
         return time.perf_counter() - start, 100 * model.score(X_test, y_test)
 
     works = {
-        "MNIST": (MNIST, [({}, 98.6, 5), ({"hidden": 100, "epochs": 3}, 97.9, 50)]),
+        "MNIST": (MNIST, [({}, 98.75, 5), ({"hidden": 100, "epochs": 3}, 97.9, 50)]),
         "Fashion-MNIST": (FASHION, [({}, 90, 10)]),
     }
     for name, (folder, targets) in works.items():
         (X, y), (X_test, y_test) = images(folder, "train"), images(folder, "t10k")
         order = np.random.default_rng(0).permutation(784)  # no help from where the pixels are
         X, X_test = np.ascontiguousarray(X[:, order]), np.ascontiguousarray(X_test[:, order])
-        fastmlp.Classifier(epochs=1).fit(X[:999], y[:999])
+        fastmlp.Classifier(epochs=1).fit(X[:10_000], y[:10_000])  # compiles
         theirs, their_accuracy = run(
             MLPClassifier(random_state=0), X / 255, y, X_test / 255, y_test
         )

@@ -118,3 +118,24 @@ def test_an_ensemble_inherits_it_in_every_thread_and_process():
     assert_array_equal(probabilities(3), alone)
     with joblib.parallel_config("loky"):
         assert_array_equal(probabilities(2), alone)
+
+
+@needs_bfloat16
+def test_the_recipe_for_many_images_trains_with_it_and_predicts_without():
+    random = np.random.default_rng(0)
+    images = random.integers(256, size=(10_000, 8, 8), dtype=np.uint8)
+    y = images[:, 0, 0] > 127
+
+    def fit(rows=10_000, **recipe):
+        return Classifier((64,), epochs=1, recipe=recipe, random_state=0).fit(
+            images[:rows], y[:rows]
+        )
+
+    model, exact = fit(), fit(autocast=False).predict_proba(images)
+    probabilities = model.predict_proba(images)
+    assert not np.array_equal(probabilities, exact)
+    assert abs(probabilities - exact).mean() < 0.01
+    with autocast(False):
+        assert_array_equal(model.predict_proba(images), probabilities)
+        assert_array_equal(fit().predict_proba(images), exact)
+    assert not fit(9_999).model_.recipe.autocast

@@ -41,6 +41,7 @@ class Optimizer:
     """Updates parameters in place by one of `RULES`. They must come from `aligned_zeros`.
 
     Args:
+        autocast: Whether to use bfloat16 outside any `autocast` block.
         loss_ceiling: The most that one output's loss is reported as. It changes no gradient.
         loss_scale: Likewise multiplies only the loss that is reported.
         settings: The rule's `beta1`, `beta2` and `epsilon`, and the dropout's `seed`.
@@ -57,6 +58,7 @@ class Optimizer:
         rule: str,
         regularization: Regularization = Regularization(),  # noqa: B008
         *,
+        autocast: bool = False,
         loss_ceiling: float = math.inf,
         loss_scale: float = 1.0,
         **settings: float,
@@ -65,7 +67,7 @@ class Optimizer:
         self._net, self.parameters, self.regularization = net, parameters, regularization
         options = regularization._asdict() | {"loss_ceiling": loss_ceiling}
         settings |= {name: options.pop(name) for name in ("l2", "batch_l2", "weight_decay")}
-        self._options, self._loss_scale = options, loss_scale
+        self._options, self._loss_scale, self._autocast = options, loss_scale, autocast
         first, second = (aligned_zeros(len(parameters), net.dtype) for _ in range(2))
         self.state = [first, second, np.zeros(1, np.int64)]
         self._state = OptimizerState(
@@ -118,7 +120,8 @@ class Optimizer:
         return (self._loss_scale * sum(losses) + float(args.regularization.sum())) / len(order)
 
     def _plan_for(self, examples: Examples, batch_size: int) -> Plan:
-        key = batch_size, examples.nonzeros, is_autocast_enabled()
+        enabled = is_autocast_enabled()
+        key = batch_size, examples.nonzeros, self._autocast if enabled is None else enabled
         if not self._plan or self._plan.key != key:
             self._plan = Plan(self._net, self.parameters, *key, self._options)
         return self._plan

@@ -10,22 +10,22 @@ from fastmlp.backend.architecture import Architecture
 from fastmlp.backend.jit import host
 from fastmlp.backend.threads import setting
 
-_enabled = ContextVar("autocast", default=False)
+_enabled = ContextVar[bool | None]("autocast", default=None)
 _LEAST_UNITS, _LEAST_ROWS = 64, 24  # with fewer, rounding the operands costs what the product gains
 
 
 @contextlib.contextmanager
-def autocast(enabled: bool = True) -> Iterator[None]:
+def autocast(enabled: bool | None = True) -> Iterator[None]:
     """Multiply in bfloat16 in this block, where that is faster. Sums and parameters stay float32.
 
     It applies to the wide layers of float32 networks, on CPUs with AVX-512 BF16, and changes
-    nothing elsewhere.
+    nothing elsewhere. True and False overrule a recipe's `autocast`, and None leaves it to that.
     """
     with setting(_enabled, enabled):
         yield
 
 
-is_autocast_enabled = _enabled.get
+is_autocast_enabled = _enabled.get  # None outside any block
 
 
 def bfloat16_layers(net: Architecture, rows: int) -> list[bool]:

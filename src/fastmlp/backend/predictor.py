@@ -95,7 +95,7 @@ class Predictor:
     ) -> tuple[Array, float]:
         out, total = np.empty((examples.rows, self._net.sizes[1:][layer]), self._dtype), 0.0
         row_cost, source = self._net.row_cost(examples.nonzeros), examples._source
-        autocast = is_autocast_enabled() and any(bfloat16_layers(self._net, len(out)))
+        autocast = bool(is_autocast_enabled() and any(bfloat16_layers(self._net, len(out))))
         step, kind = max(_CAPACITY, WORK_PER_CALL // row_cost), (bool(examples.nonzeros), autocast)
         for top in range(0, len(out), step):
             rows = out[top : top + step]

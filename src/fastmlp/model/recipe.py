@@ -24,7 +24,7 @@ FIRST_ORDER = {
 SOLVERS = (*FULL_BATCH, *FIRST_ORDER)
 _FIRST_ORDER_ONLY = (
     "batch_size learning_rate momentum schedule weight_decay dropout input_dropout "
-    "label_smoothing augment"
+    "label_smoothing augment autocast"
 )
 _FRACTIONS = "momentum beta2 dropout input_dropout label_smoothing validation_fraction"
 _UNUSED = dict.fromkeys(FULL_BATCH, _FIRST_ORDER_ONLY.split()) | {
@@ -68,6 +68,7 @@ class Recipe:
     bins: int = 0
     steps: int = 0
     dtype: str = "float64"
+    autocast: bool = False
 
     def __new__(cls, *in_order: Any, **by_name: Any) -> Self:
         recipe = super().__new__(cls)

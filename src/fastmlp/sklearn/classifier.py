@@ -105,7 +105,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             return (y.toarray() if sparse.issparse(y) else y) != 0, y.shape[1], "logistic"
         count = len(self.classes_)
         find = self.classes_.searchsorted
-        codes = find(y) if positions is None else find(present)[positions]
+        codes: Array = find(np.asarray(y)) if positions is None else find(present)[positions]
         return (codes, count, "softmax") if count > 2 else (codes, 1, "logistic")
 
     def _choose(self, H: Array) -> Array:

@@ -8,6 +8,7 @@ from fastmlp.encoding.targets import Classes, Numbers, Target
 from fastmlp.model.recipe import FULL_BATCH, Recipe, Settings
 
 BINS = 16
+_FOR_FEWER_EPOCHS = {"learning_rate": 0.004, "momentum": 0.8, "beta2": 0.99}
 _FOR_ANY_SOLVER = "hidden activation output dtype lam bins steps ensemble validation_fraction"
 
 
@@ -28,7 +29,8 @@ def choose(encoder: Encoder, target: Target, rows: int, is_image: bool, given: S
     if isinstance(encoder, TableEncoder):
         chosen |= _for_table(rows, is_regression)
     elif encoder.scaling is not None and encoder.scaling[0].any():
-        chosen |= _for_pixels(rows, is_regression, given) | ({} if is_image else _for_matrix(rows))
+        chosen |= _for_pixels(rows, is_regression, is_image and is_classes, given)
+        chosen |= {} if is_image else _for_matrix(rows)
     else:
         chosen |= _for_sparse(rows)
     if (solver := given.get("solver", "adam")) != "adam":
@@ -63,9 +65,15 @@ def _for_table(rows: int, is_regression: bool) -> dict[str, Any]:
     }
 
 
-def _for_pixels(rows: int, is_regression: bool, given: Settings) -> dict[str, Any]:
+def _for_pixels(
+    rows: int, is_regression: bool, are_labelled_images: bool, given: Settings
+) -> dict[str, Any]:
     is_augmented, is_small = bool(given.get("augment")), rows < 10_000
-    usual = _clipped(2, 18 * (rows / 60_000) ** -0.5, 60) * (3 if is_augmented else 1)
+    # Only here are bfloat16 and fewer epochs known to cost no accuracy, and to repay the compiling.
+    has_many_images = are_labelled_images and not (is_small or is_augmented)
+    usual = _clipped(2, (15 if has_many_images else 18) * (rows / 60_000) ** -0.5, 60) * (
+        3 if is_augmented else 1
+    )
     epochs = given.get("epochs", usual)
     wants_best = not given.keys().isdisjoint(("metric", "patience", "validation_fraction"))
     is_brief = epochs * rows <= 300_000 and epochs <= 5
@@ -80,7 +88,8 @@ def _for_pixels(rows: int, is_regression: bool, given: Settings) -> dict[str, An
         # These few rows are for the curves and calibration. They are too few for early stopping.
         "validation_fraction": _validation_fraction(rows, 300) / (2 if rows < 3000 else 1),
         "keep_best": is_regression or wants_best,
-    }
+        "autocast": has_many_images,
+    } | (_FOR_FEWER_EPOCHS if has_many_images and not is_brief else {})
 
 
 def _for_matrix(rows: int) -> dict[str, Any]:

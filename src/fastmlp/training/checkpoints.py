@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fastmlp.files import PathLike, remove_stale_parts
+from fastmlp.model.recipe import Recipe
 from fastmlp.model.serialization import read_document, write_document
 
 State = dict[str, Any]  # plain data, as it is saved
@@ -94,9 +95,10 @@ class Checkpoints:
             )
             return {}
         saved = read_document(self.path, "checkpoint", lambda version: {})
+        # A setting that the file is too old to know was then at its default.
         # Settings come first: changing one, such as the seed, can also change the data's digest.
         for name, value in sorted(self._run.items(), key=lambda item: item[0] == "data"):
-            if (before := saved["run"].get(name)) != value:
+            if (before := saved["run"].get(name, getattr(Recipe, name, None))) != value:
                 title = "lambda" if name == "lam" else name
                 what = "other data" if name == "data" else f"{title} {before}, not {value}"
                 raise ValueError(f"cannot resume: {self.path} is from a run with {what}")

@@ -129,7 +129,7 @@ def _on_dask(
         client.cancel([data, *futures])
 
 
-def _with_autocast(enabled: bool, function: Callable[..., T], *arguments: object) -> T:
+def _with_autocast(enabled: bool | None, function: Callable[..., T], *arguments: object) -> T:
     """Another thread or process does not inherit the caller's context."""
     with autocast(enabled):
         return function(*arguments)

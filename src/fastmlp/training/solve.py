@@ -93,6 +93,7 @@ def make_trainer(
         net.parameters,
         rule,
         regularization,
+        autocast=recipe.autocast,
         beta1=beta1 if recipe.momentum is None else recipe.momentum,
         beta2=beta2 if recipe.beta2 is None else recipe.beta2,
         epsilon=1e-8,
