@@ -70,7 +70,9 @@ def with_autocast(work):
     return fastmlp.autocast()(with_fastmlp(work))
 
 
-def with_jax(work, bfloat16=False):
+def with_jax(work, bfloat16=False, ynnpack=True):
+    """XLA multiplies with YNNPACK by default, and on some shapes is faster without it."""
+    options = {} if ynnpack else {"xla_cpu_experimental_ynn_fusion_type": ""}
     unit = {"relu": jax.nn.relu, "tanh": jnp.tanh, "logistic": jax.nn.sigmoid}[work.activation]
 
     def product(A, W):
@@ -87,7 +89,7 @@ def with_jax(work, bfloat16=False):
         l2 = ALPHA / 2 * sum(jnp.sum(W * W) for W, _ in layers)
         return (l2 - jnp.sum(logs * jax.nn.one_hot(y, logs.shape[1], dtype=A.dtype))) / len(y)
 
-    @partial(jax.jit, donate_argnums=0)
+    @partial(jax.jit, donate_argnums=0, compiler_options=options)
     def epoch(state, X, y, order):
         def step(state, rows):
             layers, M, V, t = state

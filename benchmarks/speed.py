@@ -28,6 +28,7 @@ from workloads import MNIST, SHAPES, dense, images
 
 warnings.simplefilter("ignore")
 CORES = available_threads()
+NARROW = (4, 8, 3), (30, 16, 8, 5), (100, 8, 4), (1000, 16, 10)
 
 
 @numba.njit
@@ -61,13 +62,18 @@ def peak(dtype):
 
 
 def compare(work, target, everyone=False, rounds=5):
-    contenders = {"fastmlp": peers.with_fastmlp(work), "JAX": peers.with_jax(work)}
+    contenders = {
+        "fastmlp": peers.with_fastmlp(work),
+        "JAX/plain": peers.with_jax(work, ynnpack=False),
+    }
+    if "--avx2" not in sys.argv:  # YNNPACK ignores the limit
+        contenders["JAX/YNNPACK"] = peers.with_jax(work)
+    for run in contenders.values():
+        run()  # compiles
     for threads in (1, CORES):
         contenders[f"PyTorch/{threads}"] = peers.with_torch(work, threads)
         contenders[f"scikit-learn/{threads}"] = on_threads(threads, peers.with_sklearn(work))
     losses, first = {}, {}
-    for name in ("fastmlp", "JAX"):
-        contenders[name]()  # compiles
     for name, run in contenders.items():
         getattr(run, "prepare", lambda: None)()
         first[name] = seconds(lambda name=name, run=run: losses.update({name: run()}))
@@ -164,7 +170,7 @@ def autocast():
 
 def prediction():
     ratios = []
-    for sizes in dict.fromkeys(shape[0] for shape in SHAPES):
+    for sizes in [*dict.fromkeys(shape[0] for shape in SHAPES), *NARROW]:
         X, y = dense(50_000, sizes)
         mlp = fastmlp.sklearn.MLPClassifier(sizes[1:-1], max_iter=1).fit(X[:999], y[:999])
         for rows in X[:1], X:
