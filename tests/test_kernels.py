@@ -168,6 +168,19 @@ def test_nan_weights_are_not_hidden(activation, output):
     assert np.isnan(net.forward(X)).all()
 
 
+@settings(max_examples=60)
+@given(sizes, rows, seeds, dtypes, st.floats(0, 1), st.sampled_from([np.nan, np.inf, -np.inf]))
+def test_rows_read_in_place_are_as_if_copied(sizes, m, seed, dtype, density, bad):
+    net, X, _, random = problem(sizes, m, seed, "sigmoid", dtype=dtype)
+    X *= random.random(X.shape) < density
+    unchanged = np.repeat([[0], [1]], sizes[0], axis=1)  # rows to be scaled are copied
+    assert_array_equal(net.forward(X), net.predictor.predict(X, scaling=unchanged))
+    row, column = random.integers(X.shape)
+    X[row, column], net.weights[0][1 + column] = bad, 0
+    with pytest.raises(ValueError, match=f"row {row}, column {column} "):
+        net.forward(X)
+
+
 def test_any_memory_layout_gives_the_same_result():
     net, X, Y, _ = problem([6, 5, 3], 40, 0)
     frozen = X.copy()

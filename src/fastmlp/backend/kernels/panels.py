@@ -80,10 +80,10 @@ def run_panel(ops: Ops, tiles: IntegerMatrix, A: Matrix, B: Matrix, C: Matrix, a
 
 
 @inline
-def _one_row(A: Matrix, B: Matrix, C: Matrix) -> None:
+def _one_row(A: Matrix, B: Matrix, C: Matrix, add: bool) -> None:
     """One row uses each weight once, so B is best read straight through."""
     for j in columns(C):
-        C[0, j] = filled(C, 0)
+        C[0, j] = C[0, j] if add else filled(C, 0)
     for k in range(len(B)):
         a = filled(C, A[0, k])
         for j in columns(C):
@@ -95,8 +95,8 @@ def dense_product(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
     """As `matmul`. B is packed if tiles cannot read it in place, or if many rows repay the copy."""
     (rows, depth), accumulates = A.shape, ops.accumulates != 0
     is_transposed, is_wide = B.strides[1] != B.itemsize, B.strides[0] >= _LONG_STRIDE
-    if rows == 1 and is_wide and not (is_transposed or accumulates):
-        _one_row(A, B, C)
+    if rows == 1 and is_wide and not is_transposed:
+        _one_row(A, B, C, accumulates)
         return
     for k in range(0, depth, DEPTH):
         left = 0

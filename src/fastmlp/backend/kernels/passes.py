@@ -6,9 +6,11 @@ The maths is in `backprop.py`, and `partition.py` chooses the parts.
 from fastmlp.backend.jit.compiler import inline, inline_ir, kernel, linked
 from fastmlp.backend.jit.primitives import call_address
 from fastmlp.backend.jit.structs import Matrix
-from fastmlp.backend.jit.vector import columns, filled, total, where
+from fastmlp.backend.jit.vector import columns, filled, load, total, where
 from fastmlp.backend.kernels.barrier import barrier
 from fastmlp.backend.kernels.dropout import dropout
+from fastmlp.backend.kernels.matmul import matmul
+from fastmlp.backend.kernels.panels import Ops, copy
 from fastmlp.backend.kernels.sparse import sparse_matmul
 from fastmlp.backend.kernels.state import Block, ThreadContext, Workspace
 
@@ -24,6 +26,19 @@ def rows_of(thread: ThreadContext, block: Block, m: int) -> slice:
 
 
 @inline_ir
+def _product_in_place(ops: Ops, work: Workspace, Z: Matrix) -> None:
+    """The first layer's Z, begun from its bias. One bad feature spoils a whole row of it."""
+    W, zero_if_finite = work.layers[0].weights, filled(Z, 0)
+    for i in range(len(Z)):
+        copy(W[:1], Z[i:])
+    ops.accumulates = True
+    matmul(ops, work.features, W[1:], Z)
+    for i in range(len(Z)):
+        zero_if_finite += 0 * load(Z, i, 0)
+    work.has_finite_product = total(zero_if_finite) == 0
+
+
+@inline_ir
 def _weighted_input(thread: ThreadContext, l: int, m: int) -> None:
     layer, part, ops = thread.work.layers[l], thread.parts[l], thread.ops
     rows, units = rows_of(thread, part.product, m), part.product.units
@@ -32,6 +47,9 @@ def _weighted_input(thread: ThreadContext, l: int, m: int) -> None:
         sparse_matmul(thread.work.sparse_inputs, rows.start, W, Z, False)
         return
     ops.accumulates, ops.bfloat16 = False, layer.bfloat16
+    if l == 0 and len(thread.work.features):
+        _product_in_place(ops, thread.work, layer.z[:m])
+        return
     for half in range(part.halves.start, part.halves.stop):
         A, W, Z = layer.inputs[rows], layer.weights, layer.z
         if half == 1:

@@ -44,16 +44,21 @@ def predict_kernel(
     if mode == SHUTDOWN:
         return False
     work, inputs, is_finite = thread.work, thread.parts[0].inputs.units, True
-    last = work.layers[len(work.layers) - 1]
+    last, source = work.layers[len(work.layers) - 1], selection.source
+    in_place = bool(work.can_read_in_place and len(source.values) and not len(source.scaling))
     pieces = -(-len(out) // work.capacity)
     start, stop = share(thread.world, pieces)
     for piece in range(start, stop):
         top = len(out) * piece // pieces
         m, at = len(out) * (piece + 1) // pieces - top, args.first + top
-        is_finite &= bool(load_features(selection, at, slice(0, m), inputs, work, 0))
+        work.features = source.values[at : at + m if in_place else at]
+        if not in_place:
+            is_finite &= bool(load_features(selection, at, slice(0, m), inputs, work, 0))
         ahead = at + min(2 * m, len(out) - top)
         prefetch_rows(thread.ops.prefetch_queue, selection, at + m, ahead, inputs)
         forward(thread, m, 0)
+        if in_place and not work.has_finite_product:  # the weights may be to blame instead
+            is_finite &= bool(load_features(selection, at, slice(0, m), inputs, work, 0))
         if len(args.losses):
             load_targets(selection, at, 0, m, work)
             loss_and_delta(work, slice(0, m))
