@@ -59,7 +59,7 @@ class Partition:
         most = min(batch_size // _CHUNK_ROWS, 3 * activations // net.offsets[-1], _MAX_CHUNKS)
         self.chunks: int = 2 ** int(math.log2(max(most, 1)))
         chunk_rows = -(-batch_size // self.chunks)
-        pieces = -(-chunk_rows // (1024 if self.chunks == 1 else 128))
+        pieces = -(-chunk_rows // (1024 if self.chunks == 1 else 256))
         self.capacity = -(-chunk_rows // pieces)
         self.stores_gradients = self.chunks > 1 or pieces > 1
         splits = [0] * len(net.layers)
