@@ -34,13 +34,9 @@ TABLE_VARIANTS = {
 }
 IMAGE_VARIANTS = {
     "float32": {"autocast": False},
-    "float32, 20 epochs, Adam as for fewer images": {
-        "autocast": False,
-        "epochs": 20,
-        "learning_rate": 0.003,
-        "momentum": 0.9,
-        "beta2": 0.95,
-    },
+    "ReLU": {"activation": "relu"},
+    "momentum 0.9": {"momentum": 0.9},
+    "20 epochs": {"epochs": 20},
     "no input dropout": {"input_dropout": 0.0},
     "no weight decay": {"weight_decay": 0.0},
     "no label smoothing": {"label_smoothing": 0.0},
@@ -86,10 +82,10 @@ def image_sets():
         )
 
     base = run({})
-    print(f"{'':<46}{'MNIST':>12}{'Fashion':>12}")
+    print(f"{'':<30}{'MNIST':>12}{'Fashion':>12}")
     for what, changes in IMAGE_VARIANTS.items():
         print(
-            f"{what:<46}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True
+            f"{what:<30}" + "".join(f"{ratio:>12.3f}" for ratio in run(changes) / base), flush=True
         )
 
 

@@ -8,7 +8,7 @@ from fastmlp.encoding.targets import Classes, Numbers, Target
 from fastmlp.model.recipe import FULL_BATCH, Recipe, Settings
 
 BINS = 16
-_FOR_FEWER_EPOCHS = {"learning_rate": 0.004, "momentum": 0.8, "beta2": 0.99}
+_FOR_FEWER_EPOCHS = {"activation": "gelu", "learning_rate": 0.005, "momentum": 0.8}
 _FOR_ANY_SOLVER = "hidden activation output dtype lam bins steps ensemble validation_fraction"
 
 
@@ -71,7 +71,7 @@ def _for_pixels(
     is_augmented, is_small = bool(given.get("augment")), rows < 10_000
     # Only here are bfloat16 and fewer epochs known to cost no accuracy, and to repay the compiling.
     has_many_images = are_labelled_images and not (is_small or is_augmented)
-    usual = _clipped(2, (15 if has_many_images else 18) * (rows / 60_000) ** -0.5, 60) * (
+    usual = _clipped(2, (14 if has_many_images else 18) * (rows / 60_000) ** -0.5, 60) * (
         3 if is_augmented else 1
     )
     epochs = given.get("epochs", usual)
