@@ -71,10 +71,8 @@ def _for_pixels(
     is_augmented, is_small = bool(given.get("augment")), rows < 10_000
     # Only here are bfloat16 and fewer epochs known to cost no accuracy, and to repay the compiling.
     has_many_images = are_labelled_images and not (is_small or is_augmented)
-    usual = _clipped(2, (14 if has_many_images else 18) * (rows / 60_000) ** -0.5, 60) * (
-        3 if is_augmented else 1
-    )
-    epochs = given.get("epochs", usual)
+    usual = _clipped(2, (14 if has_many_images else 18) * (rows / 60_000) ** -0.5, 60)
+    epochs = given.get("epochs", 3 * usual if is_augmented else usual)
     wants_best = not given.keys().isdisjoint(("metric", "patience", "validation_fraction"))
     is_brief = epochs * rows <= 300_000 and epochs <= 5
     return {

@@ -30,12 +30,11 @@ def _polynomial(coefficients: Callable[[int], list[float]], single: int, double:
 
     @primitive(lambda x: x)
     def evaluate(e: Emitter, x: Value) -> Value:
-        *lower, highest = map(
-            x.type, coefficients(double if e.result.dtype.bitwidth == 64 else single)
-        )
-        for coefficient in reversed(lower):
-            highest = emit_multiply_add(e.builder, highest, x, coefficient)
-        return highest
+        terms = double if e.result.dtype.bitwidth == 64 else single
+        value, *rest = map(x.type, reversed(coefficients(terms)))
+        for coefficient in rest:
+            value = emit_multiply_add(e.builder, value, x, coefficient)
+        return value
 
     return evaluate
 

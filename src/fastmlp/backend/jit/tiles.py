@@ -114,9 +114,7 @@ def _define_tile(
                 b.store(b.load(at(out[i], j), align=1), slot)
         if skips:
             _prefetch_some(b, queue)
-        elif (
-            multiply_add is multiply_add_pairs
-        ):  # bfloat16 is fast enough to wait for the next of C
+        elif multiply_add is multiply_add_pairs:  # it is fast enough to wait for the next of C
             for i, j in sums:
                 prefetch_line(b, at(advance(b, out[i], b.mul(c_row, WORD(height))), j), L2)
         wanted, stride, lines = _dequeue(b, queue) if width > 1 and not skips else (None,) * 3
