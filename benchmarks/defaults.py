@@ -95,7 +95,7 @@ def image_sets():
         (X, y), (X_test, y_test) = images(folder, "train"), images(folder, "t10k")
         order = np.random.default_rng(0).permutation(784)  # no help from where the pixels are
         X, X_test = np.ascontiguousarray(X[:, order]), np.ascontiguousarray(X_test[:, order])
-        fastmlp.Classifier(epochs=1).fit(X[:10_000], y[:10_000])  # compiles
+        fastmlp.Classifier(epochs=6).fit(X[:10_000], y[:10_000])  # compiles
         theirs, their_accuracy = run(
             MLPClassifier(random_state=0), X / 255, y, X_test / 255, y_test
         )

@@ -137,5 +137,9 @@ def test_the_recipe_for_many_images_trains_with_it_and_predicts_without():
     assert abs(probabilities - exact).mean() < 0.01
     with autocast(False):
         assert_array_equal(model.predict_proba(images), probabilities)
-        assert_array_equal(fit().predict_proba(images), exact)
+        overruled = fit()
+    assert_array_equal(overruled.predict_proba(images), exact)
+    assert not overruled.recipe_.autocast
+    with pytest.raises(ValueError, match="autocast must be one of False, True"):
+        fit(autocast="false")
     assert not fit(9_999).model_.recipe.autocast

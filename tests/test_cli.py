@@ -35,6 +35,12 @@ def test_classic_training_then_predict_and_evaluate(cli, mat, digits):
     assert fastmlp.load("m").image_shape.order == "F"
 
 
+def test_autocast_is_an_option_and_is_announced(cli, mat):
+    assert "bfloat16" in cli.run("train", mat, "--epochs", 1, "--autocast", "-o", "m").err
+    assert fastmlp.load("m").recipe.autocast
+    assert "bfloat16" not in cli.run("train", mat, "--epochs", 1, "--no-autocast", "-o", "m").err
+
+
 def test_classic_options_reach_the_model(cli, mat):
     options = "--hidden 9,7 --activation tanh --output softmax --solver adam --lambda 0.1"
     more = "--step-size 0.01 --epochs 3 --seed 4 --holdout 0 --recipe classic"

@@ -165,6 +165,9 @@ class RecipeOptions:
     weight_decay: Annotated[float | None, Option(help="Decoupled, as in AdamW.")] = None
     ensemble: Annotated[int | None, Option(min=1, help="How many networks to average.")] = None
     augment: Annotated[bool, Option("--augment", help="Distort the training images.")] = False
+    autocast: Annotated[
+        bool | None, Option(help="Train wide layers in bfloat16, where the CPU has it.")
+    ] = None
 
     def changes(self, **more: Any) -> dict[str, Any]:
         """These options and `more`, as fields of a recipe."""

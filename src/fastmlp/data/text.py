@@ -112,10 +112,12 @@ def factorize_array(values: Array) -> tuple[list[Any], NDArray[np.intp]]:
     """Like `factorize`, but sorted unless the array holds objects, which may have no order."""
     if values.dtype == object:
         return factorize(values.tolist())
-    is_whole = values.dtype.kind in "iu" and len(values) > 0
+    is_whole = values.dtype.kind in "biu" and len(values) > 0
     if is_whole and 0 <= values.min() <= values.max() < len(values):
-        is_present = np.bincount(values.astype(np.intp)) > 0  # ten times as fast as a search
-        return np.flatnonzero(is_present).tolist(), (is_present.cumsum() - 1)[values]
+        whole = values.astype(np.intp)
+        is_present = np.bincount(whole) > 0  # counting is ten times as fast as searching
+        distinct = np.flatnonzero(is_present).astype(values.dtype)
+        return distinct.tolist(), (is_present.cumsum() - 1)[whole]
     distinct = np.unique(values)
     return distinct.tolist(), distinct.searchsorted(values)
 

@@ -24,7 +24,7 @@ FIRST_ORDER = {
 SOLVERS = (*FULL_BATCH, *FIRST_ORDER)
 _FIRST_ORDER_ONLY = (
     "batch_size learning_rate momentum schedule weight_decay dropout input_dropout "
-    "label_smoothing augment autocast"
+    "label_smoothing augment"
 )
 _FRACTIONS = "momentum beta2 dropout input_dropout label_smoothing validation_fraction"
 _UNUSED = dict.fromkeys(FULL_BATCH, _FIRST_ORDER_ONLY.split()) | {
@@ -93,6 +93,8 @@ class Recipe:
             object.__setattr__(self, "activation", tuple(self.activation))
         check_choice("solver", self.solver, SOLVERS)
         check_choice("schedule", self.schedule, SCHEDULES)
+        for name in ("keep_best", "calibrate", "autocast"):
+            check_choice(name, getattr(self, name), (False, True))
         for name in ("epochs", "batch_size", "ensemble", "patience"):
             if getattr(self, name) is not None:
                 check_range(name, operator.index(getattr(self, name)), 1)

@@ -86,7 +86,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise ValueError(f"Unknown label type: {kind}. Several outputs must each be 0 or 1.")
         if kind == "multiclass" and y.dtype.kind != "O":
             distinct, positions = factorize_array(y)
-            present = np.array(distinct, y.dtype)
+            present = np.array(distinct, y.dtype.newbyteorder("="))
         else:
             present, positions = unique_labels(y), None
         if not hasattr(self, "classes_"):

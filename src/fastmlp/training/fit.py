@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastmlp.arrays import Array, Features, TableLike, check_weights, is_sparse, to_dense
-from fastmlp.backend import Examples
+from fastmlp.backend import Examples, is_autocast_enabled
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.digest import digest
 from fastmlp.data.images import ImageShape, find_image_shape, has_pixel_values
@@ -69,6 +69,8 @@ def fit(
     if like:
         settings |= asdict(like.recipe) | {"validation_fraction": 0.0}
         settings["epochs"] = epochs_without_validation(like.histories)
+    if is_autocast_enabled() is not None:  # the block overrules the recipe, which should say so
+        settings["autocast"] = is_autocast_enabled()
     settings = {name: value for name, value in settings.items() if value is not None}
     if validation is not None:
         settings = {"keep_best": True, **settings}

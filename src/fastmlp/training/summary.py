@@ -72,6 +72,8 @@ def describe(data: Dataset, model: Model, held_out: int) -> str:
         *_column_lines(model),
         f"Network:  {len(model.networks)} of {'-'.join(map(str, net.sizes))}, {units(net)}",
     ]
+    if model.recipe.autocast:
+        lines[-1] += ", trained in bfloat16 where the CPU has it"
     return "\n".join(lines)
 
 
