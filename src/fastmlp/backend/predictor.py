@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import TypeGuard
 
 import numpy as np
 
@@ -37,12 +38,15 @@ class Predictor:
         # By whether the rows are sparse, and whether they are under autocast.
         self._idle: dict[_Kind, list[PredictArgs]] = defaultdict(list)
 
-    def predict_few(self, X: object) -> Array | None:
-        """Predictions for a few finite rows in a plain array of the right type; otherwise None."""
+    def is_plain(self, X: object) -> TypeGuard[Array]:
+        """Whether X is an array of some rows, with the network's own width and precision."""
         if type(X) is not np.ndarray or X.dtype is not self._dtype or X.ndim != 2:
-            return None
-        rows, columns = X.shape
-        if columns != self._inputs or not 0 < rows <= self._few_rows or X.strides[1] != X.itemsize:
+            return False
+        return len(X) > 0 and X.shape[1] == self._inputs
+
+    def predict_few(self, X: object) -> Array | None:
+        """Predictions for a few finite rows in a plain array; otherwise None."""
+        if not self.is_plain(X) or (rows := len(X)) > self._few_rows or X.strides[1] != X.itemsize:
             return None
         if is_autocast_enabled() and any(bfloat16_layers(self._net, rows)):
             return None

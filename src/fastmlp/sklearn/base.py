@@ -171,6 +171,8 @@ class BaseMLP(BaseEstimator):
             H = net.predictor.predict_few(X)
             if H is not None:
                 return then(H) if then else H
+            if net.predictor.is_plain(X):  # validation would add a fifth to a narrow network's time
+                return net.predictor.predict(X, then=then)
         check_is_fitted(self, "coefs_")
         X = validate_data(self, X, reset=False, accept_sparse=_SPARSE, ensure_all_finite=False)
         if not (net and np.can_cast(X.dtype, net.dtype)):
