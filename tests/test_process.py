@@ -169,6 +169,21 @@ def test_the_tuner_settles_on_the_faster_way(monkeypatch, work, team_seconds, wi
     assert done[winner] > 0.95 * sum(done.values())
 
 
+def test_an_activation_from_no_module_works_in_a_second_process():
+    source = """
+from fastmlp.nn.activations import derivative_of
+def doubled(z): return 2 * z
+derivative_of(doubled)(lambda z, a: 0 * z + 2)
+"""
+    for _ in range(2):
+        python(f"""
+            import fastmlp
+            exec({source!r}, {{"__name__": "nowhere"}})
+            net = fastmlp.Network.from_thetas([[[0, 1]], [[0, 1]]], "doubled", "linear")
+            assert net.forward([[3.0]]) == 6
+        """)
+
+
 def test_a_source_file_that_changes_after_import_does_not_spoil_the_cache(package):
     callee = package / "nn/activations.py"
     edit = f"""

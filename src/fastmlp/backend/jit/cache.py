@@ -22,7 +22,10 @@ class _CheckedFiles(IndexDataCacheFile):
     def _load_data(self, name: str) -> Any:
         content = Path(self._data_path(name)).read_bytes()
         is_whole = content[:8] == xxhash.xxh3_64_digest(content[8:])
-        return pickle.loads(content[8:]) if is_whole else None
+        try:
+            return pickle.loads(content[8:]) if is_whole else None
+        except ImportError:  # a user's activation or loss, from code that is in no module
+            return None
 
     def _save_data(self, name: str, data: Any) -> None:
         content = self._dump(data)
