@@ -41,7 +41,7 @@ class Optimizer:
     """Updates parameters in place by one of `RULES`. They must come from `aligned_zeros`.
 
     Args:
-        autocast: Whether to use bfloat16 outside any `autocast` block.
+        autocast: Whether to use bfloat16 even outside an `autocast` block.
         loss_ceiling: The most that one output's loss is reported as. It changes no gradient.
         loss_scale: Likewise multiplies only the loss that is reported.
         settings: The rule's `beta1`, `beta2` and `epsilon`, and the dropout's `seed`.
@@ -120,8 +120,7 @@ class Optimizer:
         return (self._loss_scale * sum(losses) + float(args.regularization.sum())) / len(order)
 
     def _plan_for(self, examples: Examples, batch_size: int) -> Plan:
-        enabled = is_autocast_enabled()
-        key = batch_size, examples.nonzeros, self._autocast if enabled is None else enabled
+        key = batch_size, examples.nonzeros, bool(self._autocast or is_autocast_enabled())
         if not self._plan or self._plan.key != key:
             self._plan = Plan(self._net, self.parameters, *key, self._options)
         return self._plan

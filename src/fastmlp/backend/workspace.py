@@ -60,7 +60,7 @@ def new_workspace(
         layers=layers,
         capacity=capacity,
         is_sparse=is_sparse,
-        can_read_in_place=net.layers[0].is_matmul and not (is_training or layers[0].bfloat16),
+        can_read_in_place=net.layers[0].is_matmul and not layers[0].bfloat16,
         loss_setting=net.loss_setting,
         loss_ceiling=np.inf,
         targets=matrix(net.sizes[-1]),

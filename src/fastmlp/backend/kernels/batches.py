@@ -69,8 +69,6 @@ def load_features(
         row = row_at(selection, first + i)
         ahead = row_at(selection, first + min(i + _ROWS_AHEAD, len(X) - 1))
         check = filled(X, 0)
-        if not len(pixels):  # a row that is not aligned ends in one more cache line
-            prefetch(values, ahead, X.shape[1] - 1)
         for column in range(0, X.shape[1], lanes(X)):
             if len(pixels):
                 prefetch(pixels, ahead, column)

@@ -56,7 +56,7 @@ def matmul(ops: Ops, A: Matrix, B: Matrix, C: Matrix) -> None:
         call_address(ops.bfloat16, (ops, A, B, C))
         return
     is_large = len(A) * len(B) * C.shape[1] >= _WORTH_SAMPLING
-    cost = min(relative_cost(ops, A, C.shape[1]), 1.0) if is_large else 1.0
+    cost = relative_cost(ops, A, C.shape[1]) if is_large else 1.0
     if A.strides[1] != A.itemsize:  # a gradient, whose B is a delta
         skipping = relative_cost(ops, B.T, len(C)) if is_large else 1.0
         padding = _padding(C, len(C)) / _padding(C, C.shape[1])

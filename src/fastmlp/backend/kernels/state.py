@@ -35,8 +35,8 @@ class Workspace(Struct):
     is_sparse: bool  # then these two stand in for the first layer's inputs
     sparse_inputs: Sparse
     transposed_inputs: Sparse
-    can_read_in_place: bool  # then `features`, unless it is empty, stands in for those inputs
-    features: Matrix  # the caller's own rows, which have no column of ones
+    can_read_in_place: bool  # then prediction may set `features` in place of those inputs
+    features: Matrix  # empty, or the caller's own rows, which have no column of ones
     has_finite_product: bool  # of those rows
     dropout: float
     input_dropout: float
