@@ -208,7 +208,7 @@ def test_a_frame_of_every_kind_of_column(fitted):
     model, *_ = fitted
     assert model.score(*passengers(seed=1)) > 0.85
     assert set(model.left_out_) == {"PassengerId", "name", "year"}
-    assert model.recipe_.ensemble == len(model.model_.networks) > 1
+    assert len(model.model_.blend.parameters) == len(model.model_.networks) > 1
 
 
 def test_polars_and_text_give_the_same_model(fitted):

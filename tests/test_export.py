@@ -122,7 +122,7 @@ def test_thetas_in_octave(tmp_path, classic):
 def test_what_thetas_cannot_express_is_named(cli):
     fastmlp.Classifier(epochs=1).fit(*passengers()).save("m")
     error = cli.error("export", "m", "-o", "t.mat")
-    assert all(words in error for words in ("ensemble", "relu", "softmax", "categories"))
+    assert all(words in error for words in ("ensemble", "not dense", "softmax", "categories"))
     assert ".onnx, .mat" in cli.error("export", "m", "-o", "t.pkl")
 
 

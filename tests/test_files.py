@@ -331,7 +331,7 @@ def test_a_file_too_large_is_refused_before_it_is_read(cli):
 # Rows and column types are from each data set's own description. The last number is a held-out
 # score that a constant does not reach.
 REAL_FILES = [
-    ("tables/titanic_train.csv", "--target Survived", 891, (5, 2, 4), "accuracy", 0.75),
+    ("tables/titanic_train.csv", "--target Survived", 891, (5, 2, 3), "accuracy", 0.75),
     ("tables/california_housing.csv", "--target median_house_value", 20_640, (8, 1, 0), "r2", 0.7),
     ("tables/adult-train.csv", "--target -1", 32_561, (6, 8, 0), "accuracy", 0.84),
     ("tables/bank.csv", "", 4521, (7, 9, 0), "roc_auc", 0.85),

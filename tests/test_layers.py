@@ -142,7 +142,7 @@ def test_a_new_activation_and_loss_are_one_entry_each(monkeypatch, tmp_path):
     activations.derivative_of(leaky)(leaky_derivative)
     losses.loss("quartic")(quartic)
     X = np.random.default_rng(0).normal(size=(300, 3))
-    model = fastmlp.Regressor(loss="quartic", recipe={"activation": "leaky"}, random_state=0)
+    model = fastmlp.Regressor(32, loss="quartic", recipe={"activation": "leaky"}, random_state=0)
     assert model.fit(X, X[:, 0] - X[:, 1]).score(X, X[:, 0] - X[:, 1]) > 0.9
     assert check_gradient(model, X, X[:, 2])
     model.save(tmp_path / "model")

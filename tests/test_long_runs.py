@@ -223,11 +223,11 @@ def test_resuming_in_the_middle_of_a_streamed_epoch(cli, sorted_rows, monkeypatc
     cli(*command, "whole")
     fetched, fetch = [], store.Store._fetch
 
-    def interrupt(self, rows):
+    def interrupt(*arguments):
         fetched.append(1)
         if len(fetched) == 12:
             signal.raise_signal(signal.SIGINT)
-        return fetch(self, rows)
+        return fetch(*arguments)
 
     monkeypatch.setattr(store.Store, "_fetch", interrupt)
     assert cli.run(*command, "m").code == 130

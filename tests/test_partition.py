@@ -97,7 +97,7 @@ def test_a_barrier_takes_logarithmic_rounds(count, monkeypatch):
 
 
 def test_a_pool_is_replaced_before_its_counters_overflow(monkeypatch):
-    net, X = Network([30, 40, 3]), np.random.default_rng(0).random((2000, 30))
+    net, X = Network([30, 40, 3]), np.random.default_rng(0).random((9000, 30))
     monkeypatch.setattr(pool, "_idle", [])
     with use_threads(2):
         expected = net.logits(X)

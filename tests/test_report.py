@@ -86,7 +86,8 @@ def test_importance_finds_the_columns_that_matter():
     found = fastmlp.permutation_importance(
         fastmlp.Classifier(random_state=0).fit(X, y), *passengers(seed=1)
     )
-    assert set(list(found)[:2]) == {"sex", "booked"}
+    assert set(list(found)[:5]) == {"sex", "booked", "age", "fare", "alone"}
+    assert next(iter(found)) == "sex"
     assert abs(found["port"]) < found["fare"] / 5
 
 

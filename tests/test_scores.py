@@ -79,14 +79,15 @@ def test_copies_among_the_held_out_rows_are_said(cli):
 @pytest.fixture
 def splits(monkeypatch):
     """The lines that each network trained on and validated on."""
-    seen, train = [], ensemble.train_ensemble
+    seen, train = [], ensemble.Ensemble
 
     def spy(data, *arguments, **options):
-        def record(model, prepared, splits, *rest):
-            seen.extend((data.lines[s.train_rows(data.rows)], data.lines[s.scored]) for s in splits)
-            train(model, prepared, splits, *rest)
+        def record(prepared, *rest):
+            for split in prepared.splits:
+                seen.append((data.lines[split.train_rows(data.rows)], data.lines[split.scored]))
+            return train(prepared, *rest)
 
-        monkeypatch.setattr(fastmlp.training.fit, "train_ensemble", record)
+        monkeypatch.setattr(fastmlp.training.fit, "Ensemble", record)
         return fit(data, *arguments, **options)
 
     fit = holdout.fit
@@ -190,6 +191,8 @@ def test_the_verdict_on_imbalanced_data(cli):
     is_rare = frame.a + 4 * np.random.default_rng(1).normal(size=1500) > 6
     frame.assign(label=is_rare).to_csv("a.csv", index=False)
     cli("train", "a.csv", "-o", "m")
+    assert "more epochs" not in report_text(cli)
+    cli("train", "a.csv", "-o", "m", "--ensemble", 3, "--epochs", 100)
     text = report_text(cli)
     assert "It overfits" in text
     assert "more epochs" not in text

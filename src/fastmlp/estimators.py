@@ -27,7 +27,16 @@ from fastmlp.training.fit import fit
 from fastmlp.training.progress import progress
 from fastmlp.training.weighting import ClassWeight
 
-_SETTINGS = ("hidden", "epochs", "learning_rate", "dropout", "weight_decay", "ensemble", "metric")
+_SETTINGS = (
+    "hidden",
+    "effort",
+    "epochs",
+    "learning_rate",
+    "dropout",
+    "weight_decay",
+    "ensemble",
+    "metric",
+)
 
 
 class _Estimator(BaseEstimator):
@@ -161,7 +170,8 @@ class Classifier(ClassifierMixin, _Estimator):
 
     Args:
         hidden: The units in each hidden layer.
-        ensemble: How many networks to average. They train in parallel.
+        effort: "fast" for exploring, "default", or "best", which may take ten times as long.
+        ensemble: Average so many networks of one kind, in place of a blend of several kinds.
         metric: What the best epoch is chosen by: "loss", "accuracy", "balanced_accuracy", "f1",
             "roc_auc", "average_precision" or "log_loss".
         class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`.
@@ -179,6 +189,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self,
         hidden: int | Sequence[int] | None = None,
         *,
+        effort: str | None = None,
         epochs: int | None = None,
         learning_rate: float | None = None,
         dropout: float | None = None,
@@ -197,7 +208,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
         self.metric, self.class_weight, self.recipe = metric, class_weight, recipe
         self.categorical, self.callback, self.verbose = categorical, callback, verbose
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.effort, self.n_jobs, self.random_state = effort, n_jobs, random_state
 
     @property
     def classes_(self) -> Array:
@@ -241,6 +252,7 @@ class Regressor(RegressorMixin, _Estimator):
         self,
         hidden: int | Sequence[int] | None = None,
         *,
+        effort: str | None = None,
         epochs: int | None = None,
         learning_rate: float | None = None,
         dropout: float | None = None,
@@ -260,7 +272,7 @@ class Regressor(RegressorMixin, _Estimator):
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
         self.metric, self.loss, self.quantile, self.recipe = metric, loss, quantile, recipe
         self.categorical, self.callback, self.verbose = categorical, callback, verbose
-        self.n_jobs, self.random_state = n_jobs, random_state
+        self.effort, self.n_jobs, self.random_state = effort, n_jobs, random_state
 
     def _loss_settings(self) -> Settings:
         return loss_settings(self.loss, self.quantile)

@@ -31,6 +31,8 @@ class Layer(ABC):
     inputs: int
     outputs: int
     is_matmul: ClassVar = False  # Z = A @ W, which may be summed in halves or take sparse rows
+    takes_indices: ClassVar = False  # then input dropout applies to its outputs, as to their values
+    rate_factor = 1.0  # multiplies the learning rate of its parameters
 
     def __init_subclass__(cls) -> None:
         for name in {"forward", "backward", "gradient"} & vars(cls).keys():  # these give the types

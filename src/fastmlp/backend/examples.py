@@ -123,7 +123,9 @@ class Examples:
         """The entries in a mean row, if the rows are sparse."""
         return self._density and self._density.mean
 
-    def subset(self, rows: Indices, X: Features = None, scaling: Array | None = None) -> "Examples":
+    def subset(
+        self, rows: Indices | slice, X: Features = None, scaling: Array | None = None
+    ) -> "Examples":
         """A copy of some rows, with other features and scaling if those are given."""
         Y, classes, weights = (
             a if a is None else a[rows] for a in (self.Y, self.classes, self.weights)

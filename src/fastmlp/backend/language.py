@@ -12,6 +12,7 @@ from fastmlp.backend.jit.vector import (
     lanes,
     largest,
     load,
+    load_short,
     store,
     total,
     where,

@@ -86,6 +86,8 @@ class Partition:
         for l, (layer, edges) in enumerate(zip(self._net.layers, self._edges, strict=True)):
             start, stop = (_nearest(edges, self.splits[l], r / threads) for r in (rank, rank + 1))
             height = max(_RUN_ROWS, _RUN_SIZE // layer.shape[-1])
+            if layer.takes_indices:  # each run would search the whole batch for its rows
+                height = edges[-1]
             if count := min(-((edges[start] - edges[stop]) // height), stop - start):
                 bounds = (first + start + (stop - start) * i // count for i in range(count + 1))
                 runs += [(l, *pair) for pair in pairwise(bounds)]

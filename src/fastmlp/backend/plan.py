@@ -21,7 +21,7 @@ from fastmlp.backend.workspace import new_ops, new_workspace, prepare_for
 class Plan:
     """For batches of one size, whose rows have so many `nonzeros` if they are sparse.
 
-    `options` are fields of each `Workspace`, such as the dropout.
+    `options` are the layers' `dropout`, and fields of each `Workspace`.
     """
 
     def __init__(
@@ -82,9 +82,14 @@ class Plan:
     def _new_workspace(self) -> Workspace:
         net, capacity, (_, nonzeros, autocast) = self._net, self.partition.capacity, self.key
         work = new_workspace(net, self._parameters, capacity, bool(nonzeros), True, autocast)
-        for name, value in {**self._options, "loss": kernel_address(net.dtype, net.loss)}.items():
+        options = {**self._options, "loss": kernel_address(net.dtype, net.loss)}
+        rates = [options.pop("dropout")] * len(net.layers)
+        if net.layers[0].takes_indices:
+            rates[0] = options.pop("input_dropout")
+        for name, value in options.items():
             setattr(work, name, value)
-        for layer, split in zip(work.layers, self.partition.splits, strict=True):
+        for layer, split, rate in zip(work.layers, self.partition.splits, rates, strict=True):
+            layer.dropout = rate
             if split:
                 layer.split, layer.second_half = (
                     split,

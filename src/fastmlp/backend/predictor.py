@@ -32,7 +32,7 @@ class Predictor:
 
     def __init__(self, net: Architecture, parameters: Array) -> None:
         self._net, self._parameters = net, parameters
-        self._dtype, self._inputs, self._outputs = net.dtype, net.sizes[0], net.sizes[-1]
+        self._dtype, self._inputs, self._outputs = net.dtype, net.sizes[0], net.sizes[1:]
         self._kernel = predict_kernel[net.dtype]
         self._few_rows = max(1, 2 * _WORK_PER_THREAD // net.row_cost())
         # By whether the rows are sparse, and whether they are under autocast.
@@ -44,18 +44,18 @@ class Predictor:
             return False
         return len(X) > 0 and X.shape[1] == self._inputs
 
-    def predict_few(self, X: object) -> Array | None:
-        """Predictions for a few finite rows in a plain array; otherwise None."""
+    def predict_few(self, X: object, layer: int = PREDICTIONS) -> Array | None:
+        """As `predict` for a few finite rows in a plain array; otherwise None."""
         if not self.is_plain(X) or (rows := len(X)) > self._few_rows or X.strides[1] != X.itemsize:
             return None
         if is_autocast_enabled() and any(bfloat16_layers(self._net, rows)):
             return None
-        out, idle = np.empty((rows, self._outputs), self._dtype), self._idle[_PLAIN]
+        out, idle = np.empty((rows, self._outputs[layer]), self._dtype), self._idle[_PLAIN]
         try:
             args = idle.pop()
         except IndexError:
             args = self._acquire(1, _PLAIN)
-        is_finite = self._kernel(args, X, out, PREDICTIONS, pool.NO_COUNTERS, 0, 1, 0)
+        is_finite = self._kernel(args, X, out, layer, pool.NO_COUNTERS, 0, 1, 0)
         idle.append(args)
         return out if is_finite else None
 
@@ -71,6 +71,8 @@ class Predictor:
 
         `then` is applied to each block of the result. Errors count rows from `first_row`.
         """
+        if scaling is None and (few := self.predict_few(X, layer)) is not None:
+            return then(few) if then else few
         X, net = check_features(X, self._inputs), self._net
 
         def block(rows: slice) -> Array:
@@ -86,7 +88,7 @@ class Predictor:
             copied = 0 if is_readable else self._inputs
         if not copied and then is None:
             return block(slice(0, X.shape[0]))
-        return in_blocks(X.shape[0], 8 * (copied + net.sizes[1:][layer]), block)
+        return in_blocks(X.shape[0], 8 * (copied + self._outputs[layer]), block)
 
     def predict_and_loss(self, examples: Examples) -> tuple[Array, float]:
         """Predictions, and their mean loss."""
@@ -97,7 +99,7 @@ class Predictor:
     def _run(
         self, examples: Examples, layer: int, first_row: int, loss: int = 0
     ) -> tuple[Array, float]:
-        out, total = np.empty((examples.rows, self._net.sizes[1:][layer]), self._dtype), 0.0
+        out, total = np.empty((examples.rows, self._outputs[layer]), self._dtype), 0.0
         row_cost, source = self._net.row_cost(examples.nonzeros), examples._source
         autocast = bool(is_autocast_enabled() and any(bfloat16_layers(self._net, len(out))))
         step, kind = max(_CAPACITY, WORK_PER_CALL // row_cost), (bool(examples.nonzeros), autocast)

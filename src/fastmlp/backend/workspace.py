@@ -50,6 +50,7 @@ def new_workspace(
         state.activation = address(activation.kernel) if is_hidden or not is_training else 0
         if is_training:
             state.start, state.biases = net.offsets[l], layer.biases
+            state.rate_factor = layer.rate_factor
             state.gradient, state.backward = address(layer.gradient), l and address(layer.backward)
         if is_training and is_hidden and activation.derivative:
             state.derivative = address(activation.derivative)

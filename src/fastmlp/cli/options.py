@@ -149,6 +149,7 @@ def _date_formats(given: list[str]) -> str | dict[str, str] | None:
 class RecipeOptions:
     """Changes to the recipe that both `train` and `sweep` take."""
 
+    effort: Annotated[str | None, Option(help="fast, default or best: time for accuracy.")] = None
     activation: Annotated[
         str | None,
         Option(

@@ -68,6 +68,7 @@ def train(
     """Train a model, and report its quality on held-out rows."""
     from fastmlp.training.parallel import on_cluster
     from fastmlp.training.progress import progress
+    from fastmlp.training.summary import describe_blend
 
     checkpoints = fastmlp.Checkpoints(f"{model_path}.checkpoint", checkpoint_every, resume, tell)
     check_outputs([model_path], [data, reading.labels])
@@ -101,6 +102,9 @@ def train(
     if as_json:
         say_json(outcome.as_dict())
         return
+    if kept := describe_blend(outcome.model)[1:]:
+        parts = (f"{weight} x {kind}" for kind, _, weight in kept)
+        say(f"Blend:    {' + '.join(parts)}")
     say(f"Stopped:  {outcome.model.histories[0].stop_reason}\nTraining: {outcome.training}")
     if outcome.held_out:
         say(f"Held out: {outcome.held_out}")

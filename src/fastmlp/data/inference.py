@@ -9,15 +9,24 @@ from fnmatch import fnmatchcase
 from fastmlp.data.categories import merge_spellings
 from fastmlp.data.dates import ORDERS, date_parts, infer_order, is_date, is_format, valid_fraction
 from fastmlp.data.numbers import decimal_marks, infer_decimal_mark
-from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Schema, Temporal
+from fastmlp.data.schema import (
+    Categorical,
+    ColumnType,
+    Dropped,
+    FreeText,
+    Numeric,
+    Schema,
+    Temporal,
+)
 from fastmlp.data.table import Table
-from fastmlp.data.text import MISSING, Column, Text, normalize
+from fastmlp.data.text import MISSING, UNSPACED, Column, Text, normalize
 from fastmlp.errors import preview
 
 MOST_CATEGORIES = 200_000
 _MOST_PATTERNS = 20_000  # numbers and dates have far fewer
 _FEW = 20  # so many distinct values can always be categories
 _MOSTLY = 0.95
+_PHRASE = re.compile(rf"\s|[{UNSPACED}]{{2}}")
 _CODE = re.compile(r"[a-z]{1,3}-?\d[\d.]*|\d+[a-z]")  # such as V57 or 85123A
 
 
@@ -28,6 +37,7 @@ class Profile:
     Attributes:
         values: How often each value occurs, and `patterns` each pattern. None if there are too many.
         dates: The dates whose order of day, month and year may be unclear.
+        phrases: How many more of the cells that are not empty have several words than have one.
         declared: The type that the format gives the column, if it is more than text.
         is_typed: Whether the format tells text from numbers, as Parquet does and CSV does not.
     """
@@ -35,18 +45,21 @@ class Profile:
     values: Counter[str] | None = field(default_factory=Counter)
     patterns: Counter[str] | None = field(default_factory=Counter)
     dates: set[str] = field(default_factory=set)
+    phrases: int = 0
     declared: ColumnType | None = None
     is_typed: bool = False
 
     def add(self, column: Column) -> None:
         """Take in some more rows."""
         text = Text.of(column)
+        patterns = Text(text.patterns.values, text.patterns.codes[text.codes]).counts
+        self.phrases += sum(n if _PHRASE.search(p) else -n for p, n in patterns.items() if p)
         if self.values is None or len(self.values.keys() | text.values) > MOST_CATEGORIES:
             self.values = None
         else:
             self.values.update(text.counts)
         if self.patterns is not None:
-            self.patterns.update(Text(text.patterns.values, text.patterns.codes[text.codes]).counts)
+            self.patterns.update(patterns)
             if len(self.patterns) > _MOST_PATTERNS:
                 self.patterns = None
             else:
@@ -142,17 +155,27 @@ def _is_free_text(counts: Mapping[str, int] | None) -> bool:
     return len(counts) > max(_FEW, (sum(counts.values()) - counts.get("", 0)) / 2)
 
 
-def _categories(profile: Profile, is_forced: bool) -> Categorical | Dropped:
-    if profile.values is None:
-        return Dropped(f"an id or free text: over {MOST_CATEGORIES:,} different values")
+def _are_sentences(counts: Counter[str]) -> bool:
+    """Whether most values have four or more words, and occur too seldom to learn one by one."""
+    is_varied = len(counts) > max(_FEW, (counts.total() - counts[""]) / 10)
+    return is_varied and sum(value.count(" ") >= 3 for value in counts) > len(counts) / 2
+
+
+def _categories(profile: Profile, is_forced: bool) -> Categorical | FreeText | Dropped:
     counts = profile.values
-    if _is_free_text(counts) and not is_forced:
+    if counts and not (is_forced or profile.declared) and _are_sentences(counts):
+        return FreeText()
+    if counts is None or (_is_free_text(counts) and not is_forced):
+        if profile.phrases > 0:
+            return FreeText()
+        if counts is None:
+            return Dropped(f"an id: over {MOST_CATEGORIES:,} different values")
         distinct, rows = len(counts.keys() - {""}), counts.total() - counts[""]
-        return Dropped(f"an id or free text: {distinct:,} different values in {rows:,} rows")
+        return Dropped(f"an id: {distinct:,} different values in {rows:,} rows")
     if not profile.declared:
-        counts = Counter()
-        for value, category in merge_spellings(profile.values).items():
-            counts[category] += profile.values[value]
+        spelled, counts = counts, Counter()
+        for value, category in merge_spellings(spelled).items():
+            counts[category] += spelled[value]
     return Categorical(sorted(counts, key=lambda value: (-counts[value], normalize(value), value)))
 
 

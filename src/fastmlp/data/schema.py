@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from fastmlp.data.categories import CategoryIndex
@@ -77,6 +78,19 @@ class Categorical:
 
 
 @dataclass(frozen=True)
+class FreeText:
+    """Phrases or sentences that mostly differ from row to row. The encoder reads their words."""
+
+    kind: ClassVar = "text"
+
+    def parse(self, column: Column) -> NDArray[np.float64]:
+        """A hash of each row's text, by which rows are told apart."""
+        text = Text.of(column)
+        hashes = [xxhash.xxh32_intdigest(v.strip().encode(errors="replace")) for v in text.values]
+        return np.array(hashes, np.float64)[text.codes]
+
+
+@dataclass(frozen=True)
 class Dropped:
     """A column that is not a feature. Later data may lack it.
 
@@ -88,7 +102,7 @@ class Dropped:
     kind: ClassVar = "left out"
 
 
-ColumnType = Numeric | Temporal | Categorical | Dropped
+ColumnType = Numeric | Temporal | Categorical | FreeText | Dropped
 
 
 @dataclass(frozen=True)
@@ -177,8 +191,13 @@ class Schema:
             raise ValueError(f"the data lacks columns that the model needs: {preview(absent)}")
         return positions
 
+    def text(self, table: Table, position: int) -> Text:
+        """One of this schema's columns, from any table that has it."""
+        positions = self.locate(table.names, table.width)
+        return Text.of(table.column(positions[position] if positions else position))
+
     def transform(self, table: Table, warn: bool = True) -> Any:
-        """A matrix with a column for each of this schema's: numbers, days, or categories' codes.
+        """A matrix with a column for each of this schema's: numbers, days, codes or hashes.
 
         A table that is such a matrix already is not copied. Dropped columns hold no useful values.
         """
@@ -195,6 +214,8 @@ class Schema:
             with in_column(self.name(at)):
                 if isinstance(kind, Categorical):
                     X[:, at] = kind.parse(column, self.name(at) if warn else None)
+                elif isinstance(kind, FreeText):
+                    X[:, at] = kind.parse(column)
                 else:
                     X[:, at] = _as_written(kind, column).parse(column)
         return X

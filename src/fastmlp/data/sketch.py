@@ -22,7 +22,7 @@ _FEW_REPEATS = 0.02
 _SIGNIFICANT = 3.5  # standard deviations
 
 
-def _mix(x: Hashes) -> Hashes:
+def mix(x: Hashes) -> Hashes:
     """SplitMix64's finaliser."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -36,7 +36,7 @@ def _terms(values: Array, columns: Array, steps: Any = None) -> Hashes:
         rounded = values if steps is None else np.floor(values / steps + 0.38197)
         numbers = rounded.astype(np.float32) + np.float32(0)
     numbers[numbers != numbers] = np.inf
-    return numbers.view(np.uint32) * _mix(columns.astype(np.uint64) + np.uint64(1))
+    return numbers.view(np.uint32) * mix(columns.astype(np.uint64) + np.uint64(1))
 
 
 def _hash_rows(X: Any, y_true: Array, columns: Any, steps: Any = None) -> Hashes:
@@ -47,12 +47,12 @@ def _hash_rows(X: Any, y_true: Array, columns: Any, steps: Any = None) -> Hashes
     if is_sparse(X):
         X = X if len(columns) == X.shape[1] else X[:, columns]
         terms = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
-        return _mix(totals + np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr]))
+        return mix(totals + np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr]))
 
     def hash_block(rows: slice) -> Hashes:
         return _terms(X[rows].take(columns, axis=1), columns, own).sum(axis=1)
 
-    return _mix(totals + in_blocks(len(X), 256 * len(columns), hash_block))
+    return mix(totals + in_blocks(len(X), 256 * len(columns), hash_block))
 
 
 def _repeats(hashes: Hashes) -> float:

@@ -80,6 +80,17 @@ def split_rows(
     return [Split(np.flatnonzero(excluded), pool[scored[pool]]) for excluded, scored in masks]
 
 
+def cross_fitting_folds(data: Dataset, count: int, seed: int) -> NDArray[np.intp]:
+    """A fold for each row: at random, or one for each group, or for each period of time."""
+    random = np.random.default_rng([seed, count])
+    if data.groups is not None:
+        groups = np.unique(data.groups, return_inverse=True)[1]
+        return random.permutation(groups.max() + 1)[groups] % count
+    if data.times is not None:
+        return np.sort(data.times).searchsorted(data.times) * count // data.rows
+    return random.permutation(data.rows) % count
+
+
 def _strata_of_groups(groups: Any, y_true: Array) -> NDArray[np.integer]:
     """A group counts as its rarest class, or as its first row's target."""
     if y_true.ndim > 1:

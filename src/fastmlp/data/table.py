@@ -7,6 +7,7 @@ import numbers
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastmlp.data.text import Column, Text, factorize, to_str
 from fastmlp.errors import preview
 
 UNNAMED = "unnamed column "  # a frame from a file with no header has this before each position
+_FEW_ROWS = 50
 
 
 def as_table(X: Any) -> "Table":
@@ -25,10 +27,13 @@ def as_table(X: Any) -> "Table":
         return X
     if isinstance(X, np.ndarray) or not hasattr(X, "columns"):
         return Table(X.tocsr() if is_sparse(X) else _as_array(X))
-    names = [str(name) for name in getattr(X, "column_names", X.columns)]
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    # A frame's attributes are slow to miss, and its index of names is slow to loop over.
+    is_pandas = hasattr(type(X), "iloc")
+    columns = X.columns.tolist() if is_pandas else getattr(X, "column_names", X.columns)
+    if len(set(names := list(map(str, columns)))) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise ValueError(f"column names must differ; {preview(repeated)} is repeated")
-    return PandasTable.of(X) if hasattr(X, "iloc") else PolarsTable.of(X)
+    return PandasTable.of(X) if is_pandas else PolarsTable.of(X)
 
 
 class Table:
@@ -100,10 +105,13 @@ class Table:
 class PandasTable(Table):
     """A pandas frame. Its index is not a column."""
 
+    _dtypes: list[Any]
+
     @classmethod
     def of(cls, frame: Any) -> Self:
         """A column that holds a vector in each row becomes a column for each element."""
-        for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+        dtypes = frame.dtypes.tolist()
+        for name in [frame.columns[at] for at, dtype in enumerate(dtypes) if _may_nest(dtype)]:
             cells = frame[name].array
             if len(cells) and isinstance(cells[0], list | tuple | np.ndarray):
                 import pandas as pd
@@ -112,9 +120,20 @@ class PandasTable(Table):
                     vectors = pd.DataFrame(np.stack(cells).reshape(len(frame), -1), frame.index)
                     vectors.columns = [f"{name}[{i}]" for i in vectors.columns]
                     frame = pd.concat([frame.drop(columns=name), vectors], axis=1)
+                    dtypes = frame.dtypes.tolist()
         table = cls(frame)
-        table.names = [str(name) for name in frame.columns]
+        table.names, table._dtypes = list(map(str, frame.columns.tolist())), dtypes
         return table
+
+    def _with(self, data: Any) -> Self:
+        other = type(self)(data)
+        other.names, other._dtypes = self.names, self._dtypes
+        return other
+
+    @cached_property
+    def _cells(self) -> Array:
+        """Taking one column out of a frame costs as much as converting a hundred cells."""
+        return self.data.to_numpy(object)
 
     def concatenate(self, others: Sequence[Self]) -> Self:
         import pandas as pd
@@ -122,17 +141,20 @@ class PandasTable(Table):
         return self._with(pd.concat([table.data for table in (self, *others)]))
 
     def non_numeric(self) -> list[int]:
-        return [at for at, dtype in enumerate(self.data.dtypes) if dtype.kind not in "buif"]
+        return [at for at, dtype in enumerate(self._dtypes) if dtype.kind not in "buif"]
 
     def matrix(self, positions: Sequence[int] | None = None) -> Any:
-        frame = self.data if positions is None else self.data.iloc[:, positions]
-        is_plain = all(
-            isinstance(dtype, np.dtype) and dtype.kind in "buif" for dtype in frame.dtypes
-        )
-        X = frame.to_numpy() if is_plain else None
-        return None if X is None or X.dtype == object else X
+        dtypes = self._dtypes if positions is None else [self._dtypes[at] for at in positions]
+        if not all(map(_is_plain_number, dtypes)):
+            return None
+        X = (self.data if positions is None else self.data.iloc[:, positions]).to_numpy()
+        return None if X.dtype == object else X
 
     def column(self, position: int, zone: str | None = None) -> Column:
+        dtype = self._dtypes[position]
+        if len(self.data) <= _FEW_ROWS and (_is_plain_number(dtype) or dtype.kind == "O"):
+            cells = self._cells[:, position]
+            return as_column(cells if dtype.kind == "O" else cells.astype(dtype))
         series = self.data.iloc[:, position]
         if getattr(series.dtype, "tz", None):
             series = (series.dt.tz_convert(zone) if zone else series).dt.tz_localize(None)
@@ -144,11 +166,19 @@ class PandasTable(Table):
         return _from_distinct([*values, None], codes % (len(values) + 1))
 
     def is_categorical(self, position: int) -> bool:
-        return self.data.dtypes.iloc[position] == "category"
+        return self._dtypes[position] == "category"
 
     def zone(self, position: int) -> str | None:
-        zone = getattr(self.data.dtypes.iloc[position], "tz", None)
+        zone = getattr(self._dtypes[position], "tz", None)
         return zone and str(zone)
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "buif"
+
+
+def _may_nest(dtype: Any) -> bool:
+    return dtype.kind == "O" and dtype.type is not str
 
 
 class PolarsTable(Table):

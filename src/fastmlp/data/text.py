@@ -18,6 +18,7 @@ from fastmlp.errors import CellError, preview
 MISSING = frozenset(
     {"", "?", "na", "n/a", "nan", "nat", "null", "none", "<na>", "#n/a", "-", "--", "."}
 )
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese characters
 TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _LEADING_ZERO = re.compile(r"0(?<![\d.,:/]0)")
 _TO_PATTERN = str.maketrans("012345678\1", "9999999990")

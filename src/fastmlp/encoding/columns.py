@@ -1,4 +1,4 @@
-"""How a column of numbers, days or category codes becomes inputs of a network."""
+"""How a column of numbers, days or category codes becomes inputs of a network with no embedding."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,17 @@ from numpy.typing import NDArray
 SQUASH = 3.0  # the size that no scaled number exceeds
 PIECE = 0.3  # a piecewise-linear input runs from minus this to this, as many of them move together
 CYCLES = (365.2425, 7.0, 1.0)  # in days
+
+
+def squash(z: NDArray[np.float64]) -> NDArray[np.float64]:
+    """About z near 0, and never past `SQUASH`."""
+    return z / np.hypot(1, z / SQUASH)
+
+
+def cycles_of(days: NDArray[np.float64]) -> list[float]:
+    """Those of the year, the week and the day that repeat in a column, and in which it varies."""
+    known = days[~np.isnan(days)]
+    return [p for p in CYCLES if np.ptp(known) > p and np.ptp(known % p) > 0]
 
 
 @dataclass
@@ -48,8 +59,7 @@ class NumberEncoder:
         """Fill in the inputs, a row of `out` for each."""
         is_missing = np.isnan(x)
         x = np.where(is_missing, self.centre, x)
-        z = (x - self.centre) / self.spread
-        out[0] = z / np.hypot(1, z / SQUASH)
+        out[0] = squash((x - self.centre) / self.spread)
         if len(self.edges):
             pieces = (x - self.edges[:-1, None]) / np.diff(self.edges)[:, None]
             out[1 : len(self.edges)] = PIECE * (2 * pieces.clip(0, 1) - 1)
@@ -89,9 +99,7 @@ class DateEncoder:
     @classmethod
     def fit(cls, position: int, days: NDArray[np.float64], bins: int) -> Self:
         """From a column that is not constant."""
-        known = days[~np.isnan(days)]
-        periods = [p for p in CYCLES if np.ptp(known) > p and np.ptp(known % p) > 0]
-        return cls(position, NumberEncoder.fit(position, days, bins), periods)
+        return cls(position, NumberEncoder.fit(position, days, bins), cycles_of(days))
 
     @property
     def width(self) -> int:

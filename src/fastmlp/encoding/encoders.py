@@ -2,14 +2,17 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmlp.arrays import Array, Features, is_sparse, to_dense
-from fastmlp.data.schema import Numeric, Schema
-from fastmlp.encoding.columns import ColumnEncoder, NumberEncoder
-from fastmlp.errors import DataWarning, in_column
+from fastmlp.data.schema import Schema
+from fastmlp.encoding.columns import ColumnEncoder, DateEncoder, OneHotEncoder
+from fastmlp.encoding.lookups import LookupEncoder
+from fastmlp.encoding.ranges import Ranges
+from fastmlp.errors import DataWarning
 from fastmlp.memory import in_blocks
 
 
@@ -54,7 +57,7 @@ class MatrixEncoder:
 
 @dataclass
 class TableEncoder:
-    """For columns that each have a type and a scale of their own: a part for each feature."""
+    """For a table and a network with no embedding: a part for each feature."""
 
     parts: list[ColumnEncoder]
 
@@ -65,21 +68,15 @@ class TableEncoder:
         """The number of inputs."""
         return sum(part.width for part in self.parts)
 
+    @cached_property
+    def ranges(self) -> Ranges:
+        """Those of the numbers and dates in training."""
+        parts = (part for part in self.parts if not isinstance(part, OneHotEncoder))
+        return Ranges([part.time if isinstance(part, DateEncoder) else part for part in parts])
+
     def check(self, X: Features, schema: Schema, warn: bool) -> None:
-        """Refuse infinities, and warn of numbers far from training's. Later dates are usual."""
-        X = to_dense(X)
-        for part in self.parts:
-            if not isinstance(part, NumberEncoder):
-                continue
-            with in_column(name := schema.name(part.position)):
-                x, margin = Numeric().parse(X[:, part.position]), (part.high - part.low) / 2
-            is_far = (x < part.low - margin) | (x > part.high + margin)
-            if warn and np.count_nonzero(is_far) > len(x) / 5:
-                message = (
-                    f"column {name!r} lies far outside its training range, {part.low:g} to "
-                    f"{part.high:g}, with values such as {x[is_far][0]:g}. Is it in other units?"
-                )
-                warnings.warn(message, DataWarning, stacklevel=2)
+        """Refuse infinities, and warn of numbers far from training's."""
+        self.ranges.check(X, schema, warn)
 
     def transform(self, X: Features) -> NDArray[np.float32]:
         """The inputs."""
@@ -97,4 +94,4 @@ class TableEncoder:
         return in_blocks(X.shape[0], 16 * width, encode)
 
 
-Encoder = MatrixEncoder | TableEncoder
+Encoder = MatrixEncoder | TableEncoder | LookupEncoder

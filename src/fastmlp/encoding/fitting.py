@@ -8,26 +8,27 @@ from fastmlp.arrays import Array, Features, check_finite, is_sparse, to_dense
 from fastmlp.data.schema import Categorical, Numeric, Schema, Temporal
 from fastmlp.data.text import normalize
 from fastmlp.encoding.columns import ColumnEncoder, DateEncoder, NumberEncoder, OneHotEncoder
-from fastmlp.encoding.encoders import Encoder, MatrixEncoder, TableEncoder
+from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
+from fastmlp.encoding.steps import find_steps
 from fastmlp.errors import in_column
 
 _MANY_COLUMNS, _VERY_MANY_COLUMNS = 48, 256
 _WIDE = 1000  # a sparse matrix with more columns stays sparse
-_MOST_CATEGORIES = 200
+_FEW_CATEGORIES, _MOST_CATEGORIES = 20, 200
 _MOST_PIECES = 600
 _PIXEL_SPREAD = 0.3  # about that of pixels from 0 to 1
 _SAMPLE = 4000  # rows, for statistics that need not be exact
 _ID = re.compile(r"(?i:(.*[ _.-])?(id|index|key)|unnamed: 0|rownames|)|.*[a-z](Id|ID)")
 
 
-def fit_encoder(
-    X: Features, schema: Schema, bins: int, is_image: bool, is_large: bool, is_classic: bool = False
-) -> tuple[Schema, Encoder]:
-    """The encoder for data like this, and the schema without the columns that are of no use.
+def fit_matrix_encoder(
+    X: Features, schema: Schema, is_image: bool, is_large: bool, is_classic: bool
+) -> tuple[Schema, MatrixEncoder | None]:
+    """The schema without the columns that are of no use, and the encoder unless the data is a table.
 
-    Each number may be cut into up to `bins` pieces, unless the columns are pixels, or share one
-    scale and are too many or too long (`is_large`) to encode one by one. The classic recipe only
-    centres and scales where it can, since that is all that a Theta file can express.
+    It is no table if the columns are pixels, or share one scale and are too many or too long
+    (`is_large`) to encode one by one. The classic recipe only centres and scales where it can,
+    since that is all that a Theta file can express.
     """
     rows, width = X.shape
     if width == 0:
@@ -35,7 +36,6 @@ def fit_encoder(
     is_too_large = width > _WIDE or (rows * width > 10**8 and not is_classic)
     if is_sparse(X) and not schema.types and is_too_large:
         return schema, _for_sparse(X)
-    bins = min(bins, min(_MOST_PIECES, rows // 3) // max(len(schema.features), 1))
     X = to_dense(X)
     ids = [at for at in schema.features if _is_id(X, at, schema)]
     schema = schema.drop(dict.fromkeys(ids, "looks like an id"))
@@ -49,12 +49,32 @@ def fit_encoder(
         if encoder:
             encoder.used = used
             return schema, encoder
-    found = {at: _for_column(X, at, schema, bins) for at in features}
-    schema = schema.drop({at: reason for at, reason in found.items() if isinstance(reason, str)})
+    schema = schema.drop({at: why for at in features if (why := _uselessness(X, at, schema))})
     if not schema.features:
         reasons = [f"{schema.name(at)}: {reason}" for at, reason in schema.dropped.items()]
         raise ValueError(f"no column is of use for learning ({'; '.join(reasons[:5])})")
-    return schema, TableEncoder([part for part in found.values() if not isinstance(part, str)])
+    return schema, None
+
+
+def fit_table_encoder(
+    X: Array, schema: Schema, y_true: Array, bins: int, steps: int
+) -> TableEncoder:
+    """Each number is cut into up to `bins` pieces, and all of them get up to `steps` more."""
+    bins = min(bins, min(_MOST_PIECES, len(X) // 3) // len(schema.features))
+    categories = [at for at in schema.features if isinstance(schema[at], Categorical)]
+    numbers = [at for at in schema.features if not isinstance(schema[at], Categorical)]
+    thresholds, parts = find_steps(X, numbers, categories, y_true, steps), list[ColumnEncoder]()
+    for at in schema.features:
+        kind, values = schema[at], X[:, at].astype(np.float64)
+        if isinstance(kind, Categorical):
+            parts.append(OneHotEncoder(at, _common_codes(values, kind)))
+            continue
+        part = (DateEncoder if isinstance(kind, Temporal) else NumberEncoder).fit(at, values, bins)
+        number = part.time if isinstance(part, DateEncoder) else part
+        if at in thresholds and len(number.edges):
+            number.edges = np.union1d(number.edges, thresholds[at])
+        parts.append(part)
+    return TableEncoder(parts)
 
 
 def _is_id(X: Array, at: int, schema: Schema) -> bool:
@@ -117,18 +137,24 @@ def _on_one_scale(X: Array, is_image: bool) -> MatrixEncoder | None:
     return MatrixEncoder(X.shape[1], scaling, float(sizes[varies].max()))
 
 
-def _for_column(X: Array, at: int, schema: Schema, bins: int) -> ColumnEncoder | str:
-    """A column's encoder, or the reason to leave it out."""
+def _uselessness(X: Array, at: int, schema: Schema) -> str | None:
+    """The reason to leave a column out, if there is one."""
     with in_column(schema.name(at)):
-        kind, values = schema[at], Numeric().parse(X[:, at])
+        values = Numeric().parse(X[:, at])
     if np.isnan(values).all():
         return "empty"
     if values.min() == values.max():
         return "constant"
-    if not isinstance(kind, Categorical):
-        return (DateEncoder if isinstance(kind, Temporal) else NumberEncoder).fit(at, values, bins)
+    if isinstance(schema[at], Categorical):
+        counts = np.bincount(values[values >= 0].astype(np.intp), minlength=1)
+        if counts.max() < 2 and not 0 < counts.sum() <= _FEW_CATEGORIES:
+            return "no value occurs twice"
+    return None
+
+
+def _common_codes(values: Array, kind: Categorical) -> list[int]:
     counts = np.bincount(values[values >= 0].astype(np.intp)).tolist()
     present = [code for code, count in enumerate(counts) if count]
     present.sort(key=lambda code: (-counts[code], normalize(kind.values[code])))
-    common = [code for code in present[:_MOST_CATEGORIES] if counts[code] > 1 or len(present) <= 20]
-    return OneHotEncoder(at, common) if common else "no value occurs twice"
+    are_few = len(present) <= _FEW_CATEGORIES
+    return [code for code in present[:_MOST_CATEGORIES] if counts[code] > 1 or are_few]

@@ -3,11 +3,21 @@
 from pathlib import Path
 
 from fastmlp.data.images import ImageShape
-from fastmlp.data.schema import Categorical, Dropped, FileLayout, Numeric, Schema, Temporal
+from fastmlp.data.schema import (
+    Categorical,
+    Dropped,
+    FileLayout,
+    FreeText,
+    Numeric,
+    Schema,
+    Temporal,
+)
 from fastmlp.data.sketch import Sketch
 from fastmlp.encoding.columns import DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
+from fastmlp.encoding.lookups import KeyLookup, LookupEncoder, NumberLookup
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
+from fastmlp.encoding.words import WordScores
 from fastmlp.exports.migrations import BUILDERS
 from fastmlp.files import PathLike
 from fastmlp.model.history import History
@@ -20,8 +30,9 @@ _CLASSES = {
     cls.__name__: cls
     for group in (
         (Model, ImageShape, Training, Recipe, History, Quality, HeldOut, Sketch),
-        (Schema, FileLayout, Numeric, Temporal, Categorical, Dropped),
+        (Schema, FileLayout, Numeric, Temporal, Categorical, FreeText, Dropped),
         (MatrixEncoder, TableEncoder, NumberEncoder, OneHotEncoder, DateEncoder),
+        (LookupEncoder, NumberLookup, KeyLookup, WordScores),
         (Classes, OneHotClasses, Multilabel, Numbers),
     )
     for cls in group

@@ -8,10 +8,12 @@ from numpy.typing import DTypeLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from fastmlp.arrays import Array
-from fastmlp.data.schema import Schema
+from fastmlp.backend import MISSING_KEY, PAIR_FACTOR
+from fastmlp.data.schema import Categorical, FreeText, Schema
 from fastmlp.data.text import MISSING, Text
 from fastmlp.encoding.columns import PIECE, SQUASH, DateEncoder, NumberEncoder, OneHotEncoder
 from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
+from fastmlp.encoding.lookups import KeyLookup, NumberLookup
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, OneHotClasses
 from fastmlp.model.model import Model
 from fastmlp.nn.activations import ACTIVATIONS
@@ -32,11 +34,11 @@ class _Graph:
         self._names = (f"fastmlp/{number}" for number in itertools.count())
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
-        names = [x if isinstance(x, str) else self._constant(np.asarray(x)) for x in operands]
+        names = [x if isinstance(x, str) else self.constant(np.asarray(x)) for x in operands]
         self.nodes.append(helper.make_node(operator, names, [next(self._names)], **attributes))
         return self.nodes[-1].output[0]
 
-    def _constant(self, array: Array) -> str:
+    def constant(self, array: Array) -> str:
         self.constants.append(numpy_helper.from_array(array, next(self._names)))
         return self.constants[-1].name
 
@@ -85,39 +87,89 @@ def _date(g: _Graph, part: DateEncoder, days: str) -> list[str]:
     return pieces
 
 
-def _category(g: _Graph, part: OneHotEncoder, kind: Any, text: str) -> list[str]:
+def _codes(g: _Graph, kind: Categorical, text: str) -> str:
     # ONNX cannot fold case portably, so the table lists the likely spellings.
-    known = [*(kind.values[code] for code in part.codes), *MISSING, "NaN", "<NA>"]
+    known = [*kind.values, *MISSING, "NaN", "<NA>"]
     cases = str, str.lower, str.upper, str.title, str.capitalize
     keys = sorted({case(key) for key in known for case in cases})
     codes = kind.parse(Text(keys, np.arange(len(keys)))).astype(int).tolist()
     table = {"keys_strings": keys, "values_int64s": codes, "default_int64": -1}
-    found = g("LabelEncoder", text, domain="ai.onnx.ml", **table)
-    return [g.cast(g("Equal", found, np.array(part.codes, np.int64)), DOUBLE)]
+    return g.cast(g("LabelEncoder", text, domain="ai.onnx.ml", **table), DOUBLE)
 
 
-def _table(g: _Graph, schema: Schema, encoder: TableEncoder, dtype: DTypeLike) -> str:
-    is_numeric = all(isinstance(part, NumberEncoder) for part in encoder.parts)
-    whole = g.input("X", DOUBLE, schema.width) if is_numeric else None
+def _columns(g: _Graph, schema: Schema) -> dict[int, str]:
+    """The graph's inputs, as each feature's column of `Schema.transform`."""
+    if schema.is_numeric:
+        whole = g.input("X", DOUBLE, schema.width)
+        return {at: g("Gather", whole, [at], axis=1) for at in schema.features}
+    columns = {}
+    for at in schema.features:
+        name, kind = (schema.names and schema.names[at]) or f"column_{at}", schema[at]
+        if isinstance(kind, FreeText):
+            raise ValueError(
+                f"ONNX export cannot read the words of the text column {schema.name(at)!r}; "
+                "train without that column"
+            )
+        is_text = isinstance(kind, Categorical)
+        x = g.input(name, object if is_text else DOUBLE, 1)
+        columns[at] = _codes(g, kind, x) if isinstance(kind, Categorical) else x
+    return columns
+
+
+def _table(g: _Graph, columns: dict[int, str], encoder: TableEncoder) -> list[str]:
     pieces = []
     for part in encoder.parts:
-        name = (schema.names and schema.names[part.position]) or f"column_{part.position}"
+        x = columns[part.position]
         if isinstance(part, OneHotEncoder):
-            pieces += _category(g, part, schema[part.position], g.input(name, object, 1))
+            pieces.append(g.cast(g("Equal", x, np.array(part.codes, DOUBLE)), DOUBLE))
         else:
-            x = g("Gather", whole, [part.position], axis=1) if whole else g.input(name, DOUBLE, 1)
             pieces += _number(g, part, x) if isinstance(part, NumberEncoder) else _date(g, part, x)
-    return g.cast(g.cast(g("Concat", *pieces, axis=1), np.float32), dtype)
+    return pieces
 
 
-def _network(g: _Graph, net: Network, x: str) -> str:
+def _search(g: _Graph, keys: Array, x: str) -> str:
+    """The last key that is not above each value, or the first: a binary search, written out."""
+    table, count = g.constant(keys), len(keys)
+    place = g.cast(g("Less", x, x), np.int64)  # zeros
+    while count > 1:
+        ahead = g("Add", place, np.int64(count // 2))
+        place = g("Where", g("LessOrEqual", g("Gather", table, ahead), x), ahead, place)
+        count -= count // 2
+    return place
+
+
+def _lookup(g: _Graph, columns: dict[int, str], part: NumberLookup | KeyLookup) -> str:
+    x = columns[part.position]
+    if isinstance(part, NumberLookup):
+        if part.period:
+            x = g("Mod", x, part.period, fmod=1)
+            x = g("Where", g("Less", x, 0.0), g("Add", x, part.period), x)
+        place = _search(g, part.knots[:-1], x)
+        left, width = (g("Gather", table, place) for table in (part.knots, np.diff(part.knots)))
+        fraction = g("Clip", g("Div", g("Sub", x, left), width), 0.0, 1.0)
+        row = g("Add", g("Add", g.cast(place, DOUBLE), float(part.start)), fraction)
+        return g("Where", g("IsNaN", x), float(part.missing), row)
+    x = g("Where", g("IsNaN", x), MISSING_KEY, x)
+    if part.other is not None:
+        other = g("Where", g("IsNaN", columns[part.other]), MISSING_KEY, columns[part.other])
+        x = g("Add", g("Mul", x, PAIR_FACTOR), other)
+    place = _search(g, part.keys, x)
+    place = g(
+        "Where", g("Equal", g("Gather", part.keys, place), x), place, np.int64(len(part.keys))
+    )
+    return g.cast(g("Flatten", g("Gather", part.rows, place)), DOUBLE)
+
+
+def _network(g: _Graph, net: Network, x: str, as_logits: bool = False) -> str:
     activations = [(layer.activation, ACTIVATIONS[layer.activation]) for layer in net.layers[:-1]]
-    activations.append((net.output, OUTPUTS[net.output].activation))
-    for layer, W, (name, activation) in zip(net.layers, net.weights, activations, strict=True):
+    last = ACTIVATIONS["identity"] if as_logits else OUTPUTS[net.output].activation
+    for layer, W, (name, activation) in zip(
+        net.layers, net.weights, [*activations, (net.output, last)], strict=True
+    ):
         if activation.onnx is None:
             raise ValueError(f"ONNX export does not know the activation of {name} units")
         x = activation.onnx(g, layer.to_onnx(g, x, W))
-    return g.cast(x, DOUBLE)
+    return x
 
 
 def _decode(g: _Graph, model: Model, H: str) -> None:
@@ -149,9 +201,17 @@ def write_onnx(model: Model, file: BinaryIO) -> None:
     if isinstance(encoder, MatrixEncoder):
         x = _matrix(g, model.schema, encoder, dtype)
     else:
-        x = _table(g, model.schema, encoder, dtype)
-    outputs = [_network(g, net, x) for net in model.networks]
-    _decode(g, model, g("Div", g("Sum", *outputs), float(len(outputs))))
+        columns = _columns(g, model.schema)
+        if isinstance(encoder, TableEncoder):
+            pieces = _table(g, columns, encoder)
+        else:
+            pieces = [_lookup(g, columns, part) for part in encoder.parts]
+        x = g.cast(g.cast(g("Concat", *pieces, axis=1), np.float32), dtype)
+    outputs = [_network(g, net, x, as_logits=bool(model.blend)) for net in model.networks]
+    if model.blend:
+        outputs = [_network(g, model.blend, g("Concat", *outputs, axis=1))]
+    total = g("Sum", *(g.cast(output, DOUBLE) for output in outputs))
+    _decode(g, model, g("Div", total, float(len(outputs))))
     graph = helper.make_graph(g.nodes, "fastmlp", g.inputs, g.outputs, g.constants)
     versions = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 3)]
     proto = helper.make_model(graph, opset_imports=versions, ir_version=8, producer_name="fastmlp")

@@ -78,7 +78,9 @@ def _network_function(
     else:
         model = as_model(model)
         net, (X, y_true) = model.networks[0].astype(np.float64), model.encode(X, y)
-        examples = replace(model, networks=[net]).examples(model.encoder.transform(X), y_true)
+        examples = replace(model, networks=[net], blend=None).examples(
+            model.encoder.transform(X), y_true
+        )
     notes, stride = [], examples.rows * net.architecture.row_cost() // _WORK
     if stride > 1:
         examples = examples.subset(np.arange(0, examples.rows, stride))

@@ -15,7 +15,15 @@ from fastmlp.data.dataset import Dataset, row_numbers
 from fastmlp.data.inference import Profile, infer_types, profile_columns, with_decimal
 from fastmlp.data.labels import LabelColumn
 from fastmlp.data.numbers import usual_decimal_mark
-from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Schema, Temporal
+from fastmlp.data.schema import (
+    Categorical,
+    ColumnType,
+    Dropped,
+    FreeText,
+    Numeric,
+    Schema,
+    Temporal,
+)
 from fastmlp.data.table import PolarsTable, Table
 from fastmlp.data.text import Column, Text, group_codes
 from fastmlp.errors import CellError, error_context, in_column
@@ -55,7 +63,9 @@ class Scan:
         # Times that are no feature, such as an index, still need a type.
         unused = [at for at in self._times if isinstance(given.get(at), Dropped)]
         self._dropped = {at: given.pop(at) for at in unused} | dict.fromkeys(self._weights, WEIGHTS)
-        self._verbatim = {at for at, t in given.items() if isinstance(t, Categorical | Temporal)}
+        self._verbatim = {
+            at for at, t in given.items() if isinstance(t, Categorical | FreeText | Temporal)
+        }
         self._verbatim |= {*self._ids, *self._groups, *needed * (request.task == "classify")}
         while lost := self._gather(given, {*needed, *self._weights, *self._groups, *self._times}):
             self._verbatim |= lost

@@ -18,6 +18,7 @@ class History:
         best_epoch: The epoch (from 1) whose weights were kept, if they were chosen by validation.
         progress: The fraction of an estimator's planned epochs that is done, over all its networks.
         member: Which of an ensemble's networks this is, from 0.
+        candidate: Which of the recipe's candidates it is, from 0.
         temperature: What calibration divided the logits by.
     """
 
@@ -34,6 +35,7 @@ class History:
     progress: float = 0.0
     member: int = 0
     temperature: float = 1.0
+    candidate: int = 0
 
     @property
     def epochs(self) -> int:

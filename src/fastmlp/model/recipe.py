@@ -3,12 +3,13 @@
 import operator
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from fastmlp.errors import check_choice, check_positive, check_range, preview
+from fastmlp.nn.embedding import WIDTHS
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.nn.schedules import SCHEDULES
 
@@ -27,6 +28,9 @@ _FIRST_ORDER_ONLY = (
     "label_smoothing augment"
 )
 _FRACTIONS = "momentum beta2 dropout input_dropout label_smoothing validation_fraction"
+_SHARED = (
+    "output loss_setting dtype embedding ensemble validation_fraction candidates finalists augment"
+)
 _UNUSED = dict.fromkeys(FULL_BATCH, _FIRST_ORDER_ONLY.split()) | {
     "gd": ["batch_size", "augment"],
     "rmsprop": ["momentum"],
@@ -69,10 +73,19 @@ class Recipe:
     steps: int = 0
     dtype: str = "float64"
     autocast: bool = False
+    embedding: int = 0
+    embedding_rate: float = 1.0
+    ranks: bool = False
+    min_count: int = 1
+    statistics: bool = False
+    linear: str | None = None
+    candidates: tuple[Settings, ...] = field(default=(), hash=False)
+    finalists: int = 3
+    adapt: bool = False
 
     def __new__(cls, *in_order: Any, **by_name: Any) -> Self:
         recipe = super().__new__(cls)
-        given = {*by_name, *(field.name for field in fields(cls)[: len(in_order)])}
+        given = {*by_name, *(each.name for each in fields(cls)[: len(in_order)])}
         vars(recipe)["_is_partial"] = not given >= {"hidden", "activation", "solver"}
         return recipe
 
@@ -92,10 +105,13 @@ class Recipe:
         if not isinstance(self.activation, str):
             object.__setattr__(self, "activation", tuple(self.activation))
         check_choice("solver", self.solver, SOLVERS)
+        check_choice("embedding", self.embedding, (0, *WIDTHS))
+        check_choice("linear", self.linear, (None, "ridge", "lasso"))
+        check_positive("embedding_rate", self.embedding_rate)
         check_choice("schedule", self.schedule, SCHEDULES)
-        for name in ("keep_best", "calibrate", "autocast"):
+        for name in ("keep_best", "calibrate", "autocast", "ranks", "statistics", "adapt"):
             check_choice(name, getattr(self, name), (False, True))
-        for name in ("epochs", "batch_size", "ensemble", "patience"):
+        for name in ("epochs", "batch_size", "ensemble", "patience", "min_count", "finalists"):
             if getattr(self, name) is not None:
                 check_range(name, operator.index(getattr(self, name)), 1)
         for name in _FRACTIONS.split():
@@ -107,10 +123,30 @@ class Recipe:
         for name in _UNUSED.get(self.solver, ()):
             if getattr(self, name) != getattr(Recipe, name):
                 raise ValueError(f"the solver {self.solver} has no {name}; adam has")
+        if self.linear and self.hidden:
+            raise ValueError("a linear model has no hidden layers; give hidden=()")
+        candidates = tuple(
+            {name: tuple(v) if isinstance(v, list) else v for name, v in dict(changes).items()}
+            for changes in self.candidates
+        )
+        object.__setattr__(self, "candidates", candidates)
+        if shared := {name for changes in candidates for name in changes} & set(_SHARED.split()):
+            raise ValueError(f"all candidates must have the same {preview(sorted(shared))}")
+
+    def candidate(self, number: int) -> Self:
+        """The recipe of one candidate, or this one if there are none."""
+        if not self.candidates:
+            return self
+        return self.updated({"candidates": (), **self.candidates[number]})
+
+    @property
+    def members(self) -> list[Self]:
+        """The recipe of every candidate."""
+        return [self.candidate(number) for number in range(len(self.candidates) or 1)]
 
     def updated(self, settings: Settings) -> Self:
         """This recipe with some settings changed. None leaves a setting as it is."""
-        if unknown := set(settings) - {field.name for field in fields(self)}:
+        if unknown := set(settings) - {each.name for each in fields(self)}:
             raise ValueError(f"a recipe has no setting {preview(sorted(unknown))}")
         given = {name: value for name, value in settings.items() if value is not None}
         return replace(self, **given)

@@ -16,11 +16,14 @@ import xxhash
 
 from fastmlp.arrays import Array
 from fastmlp.files import PathLike, atomic_write
+from fastmlp.nn.blend import Blend
+from fastmlp.nn.embedding import Embedding
 from fastmlp.nn.layers import Dense
 from fastmlp.nn.network import Network
 
 VERSION = 2
 _KEY, _CHECKSUM = "fastmlp", "xxh3_64"
+_LAYERS = {layer.__name__: layer for layer in (Dense, Embedding, Blend)}
 Builders: TypeAlias = Mapping[str, Callable[..., object]]  # by the name of the kind that they build
 
 
@@ -75,9 +78,11 @@ def _pack(value: Any, name: str, tensors: dict[str, Array]) -> Any:
         return {kind: {key: _pack(item, f"{name}.{key}", tensors) for key, item in items.items()}}
 
     if isinstance(value, Network):
-        if others := {type(layer).__name__ for layer in value.layers if type(layer) is not Dense}:
-            raise ValueError(f"a model file cannot hold {' or '.join(sorted(others))} layers")
-        names = "activation", "output", "loss_setting", "thetas"
+        kinds = set(map(type, value.layers))
+        if others := sorted(kind.__name__ for kind in kinds - set(_LAYERS.values())):
+            raise ValueError(f"a model file cannot hold {' or '.join(others)} layers")
+        own = ("activation", "thetas") if kinds == {Dense} else ("layers", "parameters")
+        names = own[0], "output", "loss_setting", own[1]
         return fields("Network", {name: getattr(value, name) for name in names})
     if dataclasses.is_dataclass(value):
         stored = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
@@ -109,6 +114,8 @@ def _unpack(data: Any, tensors: dict[str, Array], classes: Builders) -> Any:
             return tensors[fields["name"]]
         case "strings" | "objects":
             return np.array(fields["items"], str if kind == "strings" else object)
+        case "Network" if "layers" in fields:
+            return Network.restore(**fields)
         case "Network":
             return Network.from_thetas(**fields, dtype=fields["thetas"][0].dtype)
-    return classes[kind](**fields)
+    return (_LAYERS.get(kind) or classes[kind])(**fields)

@@ -111,9 +111,15 @@ class Network:
     loss_setting = property(operator.attrgetter("architecture.loss_setting"))
 
     @property
+    def first_hidden(self) -> int:
+        """The number of the first layer of hidden units. An embedding before it does not count."""
+        return int(self._layers[0].takes_indices)
+
+    @property
     def activation(self) -> str | tuple[str, ...]:
         """The hidden layers' activation, or if they differ, each one's."""
-        names = tuple(layer.activation for layer in self._layers[:-1] or self._layers)
+        layers = self._layers[self.first_hidden : -1] or self._layers
+        names = tuple(layer.activation for layer in layers)
         return names if len(set(names)) > 1 else names[0]
 
     @property
@@ -161,8 +167,7 @@ class Network:
 
     def forward(self, X: ArrayLike) -> Array:
         """The outputs h, a row for each row of X."""
-        H = self.predictor.predict_few(X)
-        return self.predictor.predict(X) if H is None else H
+        return self.predictor.predict(X)
 
     def logits(self, X: ArrayLike) -> Array:
         """The last layer's z, before the sigmoid or softmax."""
@@ -173,11 +178,11 @@ class Network:
         return self.predictor.predict(X, self.hidden_layer(layer))
 
     def hidden_layer(self, layer: int) -> int:
-        """A hidden layer's number from 0, given one that may count from the end."""
-        count = len(self._layers) - 1
+        """A hidden layer's number among all the layers, given one that may count from the end."""
+        count = len(self._layers) - 1 - self.first_hidden
         if not -count <= layer < count:
             raise ValueError(f"there is no hidden layer {layer}: the network has {count}")
-        return layer % count
+        return self.first_hidden + layer % count
 
     def examples(
         self,
@@ -203,6 +208,10 @@ class Network:
                 f"in row {row}, Y[{row}, {column}] is {targets[row, column]:g}"
             )
         return examples
+
+    def with_inputs(self, examples: Examples, X: Features) -> Examples:
+        """The targets and weights of another network's examples, with these inputs."""
+        return self.examples(X, examples.Y, classes=examples.classes, weights=examples.weights)
 
     def cost_and_gradient(
         self,
@@ -234,7 +243,7 @@ class Network:
 
     def astype(self, dtype: DTypeLike) -> Self:
         """A copy at another precision."""
-        return self._restore(
+        return self.restore(
             self._layers, self._output, self.loss_setting, self._parameters.astype(dtype)
         )
 
@@ -245,15 +254,17 @@ class Network:
     __copy__ = copy
 
     @classmethod
-    def _restore(
-        cls, layers: Sequence[Layer], output: str, setting: float, parameters: Array
+    def restore(
+        cls, layers: Sequence[Layer], output: str, loss_setting: float, parameters: Array
     ) -> Self:
-        net = cls(layers, output=output, loss_setting=setting, dtype=parameters.dtype, init="zeros")
+        """A network with a copy of these parameters, at their precision."""
+        dtype = parameters.dtype
+        net = cls(layers, output=output, loss_setting=loss_setting, dtype=dtype, init="zeros")
         net.parameters = parameters
         return net
 
     def __reduce__(self) -> tuple[object, ...]:
-        return self._restore, (self._layers, self._output, self.loss_setting, self._parameters)
+        return self.restore, (self._layers, self._output, self.loss_setting, self._parameters)
 
     def __repr__(self) -> str:
         return (
@@ -264,6 +275,8 @@ class Network:
 
 def _as_layers(sizes: list[Any], activation: str | Sequence[str]) -> tuple[Layer, ...]:
     if sizes and all(isinstance(layer, Layer) for layer in sizes):
+        if any(layer.takes_indices for layer in sizes[1:]):
+            raise ValueError("only the first layer can take indices")
         if any(below.outputs != above.inputs for below, above in pairwise(sizes)):
             raise ValueError(f"each layer must take the outputs of the one before; got {sizes}")
         if activation != "sigmoid" or sizes[-1].activation != "identity":
@@ -271,6 +284,11 @@ def _as_layers(sizes: list[Any], activation: str | Sequence[str]) -> tuple[Layer
                 "give each hidden layer its own activation, and the last one by output="
             )
         return tuple(sizes)
+    return tuple(dense_layers(sizes, activation))
+
+
+def dense_layers(sizes: Sequence[int], activation: str | Sequence[str]) -> list[Layer]:
+    """A layer between each two sizes. The hidden ones have this activation, or one each."""
     sizes = list(map(operator.index, sizes))
     if len(sizes) < 2 or min(sizes) < 1:
         raise ValueError(f"a network needs two or more layers of one or more units; got {sizes}")
@@ -282,7 +300,7 @@ def _as_layers(sizes: list[Any], activation: str | Sequence[str]) -> tuple[Layer
             f"give one activation, or one for each of the hidden layers, which are {sizes[1:-1]}; "
             f"got {list(activation)}"
         )
-    return tuple(map(Dense, sizes, sizes[1:], [*activation, "identity"]))
+    return list(map(Dense, sizes, sizes[1:], [*activation, "identity"]))
 
 
 def _check_theta(l: int, theta: Array, new: ArrayLike) -> None:

@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastmlp.arrays import TableLike, to_dense
 from fastmlp.data.table import as_table
-from fastmlp.encoding.encoders import TableEncoder
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.model import metrics
 from fastmlp.model.adapters import ModelLike, as_model
@@ -36,17 +35,16 @@ def permutation_importance(
     Many rows are sampled, so that it takes about a second.
     """
     model = as_model(model)
-    encoder, table, rng = model.encoder, as_table(X), np.random.default_rng(seed)
-    if isinstance(encoder, TableEncoder):
-        positions, widths = [p.position for p in encoder.parts], [p.width for p in encoder.parts]
-    else:
-        positions, widths = model.schema.features, [1] * encoder.width
-    row_cost = len(model.networks) * model.networks[0].architecture.row_cost()
-    count = int(np.clip(_WORK / row_cost / len(widths), 50, 5000))
+    table, rng = as_table(X), np.random.default_rng(seed)
+    columns = {at: slice(at, at + 1) for at in model.schema.features}
+    stop = model.schema.width
+    for scorer in model.words:  # text reaches the networks through its scores
+        columns[scorer.position] = slice(stop, stop := stop + scorer.width)
+    row_cost = sum(net.architecture.row_cost() for net in model.networks)
+    count = int(np.clip(_WORK / row_cost / len(columns), 50, 5000))
     rows = np.sort(rng.permutation(table.rows)[:count])
     repeats = int(np.clip(count // len(rows), 1, 5))
-    inputs = model.inputs(table.take(rows), warn=False)
-    inputs = np.tile(to_dense(inputs), (repeats, 1))
+    matrix = np.tile(to_dense(model.matrix(table.take(rows), warn=False)), (repeats, 1))
     y_true = np.concatenate([model.target.encode(y)[rows]] * repeats)
     weights = None
     if sample_weight is not None:
@@ -54,16 +52,14 @@ def permutation_importance(
     metric = "rmse" if isinstance(model.target, Numbers) else "log_loss"
 
     def loss() -> float:
-        outputs = [net.predictor.predict(inputs, scaling=encoder.scaling) for net in model.networks]
-        y_pred = model.target.to_values(np.mean(outputs, axis=0))
+        y_pred = model.target.to_values(model.outputs(model.encoder.transform(matrix)))
         return metrics.score(metric, y_pred, y_true, weights)
 
     baseline, importance = loss(), {}
-    for position, width, stop in zip(positions, widths, np.cumsum(widths), strict=True):
-        columns = inputs[:, stop - width : stop]
-        original = columns.copy()
-        columns[:] = rng.permutation(original)
+    for position, own in columns.items():
+        original = matrix[:, own].copy()
+        matrix[:, own] = rng.permutation(original)
         name = model.schema.name(position)
         importance[name if isinstance(name, str) else f"column {name}"] = loss() - baseline
-        columns[:] = original
+        matrix[:, own] = original
     return dict(sorted(importance.items(), key=lambda item: -item[1]))

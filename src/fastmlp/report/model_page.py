@@ -13,11 +13,12 @@ from fastmlp.model.adapters import ModelLike, as_model
 from fastmlp.model.evaluation import Evaluation
 from fastmlp.model.metrics import show_number
 from fastmlp.model.model import Model
+from fastmlp.model.recipe import SOLVERS
 from fastmlp.report import analysis, charts, images
 from fastmlp.report.page import Section, write_page
 from fastmlp.report.quality import describe_quality, score_rows
 from fastmlp.report.style import Responsive
-from fastmlp.training.summary import units
+from fastmlp.training.summary import describe_blend, units
 
 _MOST_PERMUTED = 2000  # columns
 _MOST_CELLS_SHOWN = 12
@@ -42,7 +43,10 @@ def write_report(model: ModelLike, path: PathLike, data: Dataset | None = None) 
         sections.append(Section("What the first layer looks for", plots=[(plot, caption)]))
     net, count, names = model.networks[0], len(model.networks), model.target.columns
     networks = f"{count} network{'s' * (count > 1)} of {units(net)}"
-    headlines.append(("-".join(map(str, net.sizes)), networks))
+    if model.blend:
+        headlines.append((str(count), f"network{'s' * (count > 1)} in a blend"))
+    else:
+        headlines.append(("-".join(map(str, net.sizes)), networks))
     subject = ", ".join(names) if len(names) < 4 else f"{len(names)} targets"
     write_page(path, f"A model of {subject}", headlines, sections)
     return quality.text[0]
@@ -54,12 +58,19 @@ def _training(model: Model) -> list[Section]:
     history = model.histories[0]
     text = [f"Why training ended: {history.stop_reason}."]
     if len(model.networks) > 1:
-        text[0] += f" These curves are of the first of its {len(model.networks)} networks."
+        text[0] += (
+            f" These curves and settings are of the first of its {len(model.networks)} networks."
+        )
     if model.training.scores.is_by_time:
         text.append(
             "They are from the run with validation rows. The model was then trained on all rows."
         )
-    if history.best_epoch:
+    if history.best_epoch and history.solver not in SOLVERS:
+        text.append(
+            "It is a linear model, and each epoch weakens its regularisation. That of epoch "
+            f"{history.best_epoch} did best on validation rows."
+        )
+    elif history.best_epoch:
         text.append(
             f"The weights of epoch {history.best_epoch} were kept, which did best on validation rows. "
             "The training cost is taken with any dropout and label smoothing, so it can lie above "
@@ -69,11 +80,15 @@ def _training(model: Model) -> list[Section]:
         text += [f"Left out: {name} ({why})." for name, why in list(model.left_out.items())[:8]]
     settings = [
         [name.replace("_", " "), f"{value:.3g}" if isinstance(value, float) else value]
-        for name, value in asdict(model.training.recipe).items()
+        for name, value in asdict(model.recipe.candidate(history.candidate)).items()
         if value
     ]
     plots = [(charts.plot_costs(history), "The cost in each epoch.")]
-    return [Section("Training", text, plots, [["setting", "value"], *settings])]
+    sections = [Section("Training", text, plots, [["setting", "value"], *settings])]
+    if blend := describe_blend(model):
+        how = "Several kinds of network were tried, and weighted on rows that they had not seen."
+        sections.insert(0, Section("The blend", [how], table=blend))
+    return sections
 
 
 def _errors(result: Evaluation) -> list[Section]:

@@ -88,7 +88,7 @@ def describe_quality(model: Model, scored: Scored | None) -> tuple[Section, list
         headlines.append(_headline(first, held_out, _HELD_OUT))
     if is_binary and isinstance(target := model.target, Classes):
         notes.append(f"The positive class is {target.names[target.positive]}.")
-    text.insert(0, verdict(stored, model.histories, rows))
+    text.insert(0, verdict(stored, model.histories, rows, bool(model.blend)))
     return Section("Quality", text, table=table, notes=notes), headlines
 
 

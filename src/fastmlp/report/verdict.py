@@ -5,6 +5,7 @@ import numpy as np
 from fastmlp.model.history import History
 from fastmlp.model.metadata import Quality, Scores
 from fastmlp.model.metrics import show_score
+from fastmlp.model.recipe import SOLVERS
 
 _RISE = 1.03  # of the validation loss over its lowest, which is more than its noise
 
@@ -37,6 +38,7 @@ def _relative_losses(stored: Quality, held_out: Scores) -> tuple[float, float, s
 def _turning_point(histories: list[History]) -> int | None:
     """The epoch after which the validation loss rose, if it did in most networks."""
     epochs = []
+    histories = [history for history in histories if history.solver in SOLVERS]  # no linear models
     for history in histories:
         if len(costs := np.array(history.validation_costs)) >= 4:
             has_risen = costs[-max(1, len(costs) // 10) :].mean() > _RISE * costs.min()
@@ -45,7 +47,7 @@ def _turning_point(histories: list[History]) -> int | None:
     return int(np.median(epochs)) if len(epochs) > len(histories) / 2 else None
 
 
-def verdict(stored: Quality, histories: list[History], unseen: str) -> str:
+def verdict(stored: Quality, histories: list[History], unseen: str, is_blend: bool) -> str:
     """`stored` has the scores that training keeps, and `unseen` says what the held-out rows are."""
     training, held_out = stored.training, stored.held_out
     turn, constant = _turning_point(histories), stored.held_out_constant
@@ -79,6 +81,11 @@ def verdict(stored: Quality, histories: list[History], unseen: str) -> str:
         return (
             f"{summary}It overfits. {facts} {losses if training else ''}{curves} More rows help most; "
             "then try more regularisation, such as dropout or weight decay, or a smaller network."
+        )
+    if train_loss > 0.8 and is_blend:
+        return (
+            f"{summary}It explains little. {facts} It has {train_loss:.0%} of a constant's {loss}. "
+            "Several kinds of network were tried, so the columns may not hold the answer."
         )
     if train_loss > 0.8:
         return (

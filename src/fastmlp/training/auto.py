@@ -3,18 +3,64 @@
 import math
 from typing import Any
 
-from fastmlp.encoding.encoders import Encoder, TableEncoder
+from fastmlp.encoding.encoders import MatrixEncoder
 from fastmlp.encoding.targets import Classes, Numbers, Target
+from fastmlp.errors import check_choice
 from fastmlp.model.recipe import FULL_BATCH, Recipe, Settings
 
-BINS = 16
+VERSION = 2  # of all that is chosen here, so that a sweep does not mix the trials of two
 _FOR_FEWER_EPOCHS = {"activation": "gelu", "learning_rate": 0.005, "momentum": 0.8}
-_FOR_ANY_SOLVER = "hidden activation output dtype lam bins steps ensemble validation_fraction"
+_FOR_ANY_SOLVER = (
+    "hidden activation output dtype lam bins steps embedding min_count ensemble validation_fraction"
+)
+_RIDGE = {"linear": "ridge", "hidden": (), "epochs": 12, "patience": 2, "calibrate": False}
+_LASSO = {**_RIDGE, "linear": "lasso", "epochs": 8}
+_MOST_LINEAR_OUTPUTS = 100
+
+# The kinds of network for a table, as changes to `_USUAL`. Their epochs are for 6,000 rows.
+_USUAL: dict[str, Any] = dict(
+    activation="relu", ranks=False, steps=0, statistics=False, min_count=10, embedding_rate=0.3,
+    learning_rate=0.02, epochs=21, batch_size=128, weight_decay=0.1,
+)  # fmt: skip
+_KINDS: dict[str, dict[str, Any]] = {
+    # The first is also the kind of a plain average.
+    "general": dict(
+        hidden=(128, 64, 32), activation="gelu", bins=6, statistics=True, min_count=30,
+        embedding_rate=3.0, learning_rate=0.005, weight_decay=0.02,
+    ),
+    "smooth": dict(hidden=(128, 128), bins=1, embedding_rate=0.1, epochs=25, label_smoothing=0.0),
+    "coarse": dict(
+        hidden=(64, 64), activation="silu", bins=3, ranks=True, min_count=30,
+        embedding_rate=3.0, learning_rate=0.007,
+    ),
+    "detailed": dict(
+        hidden=(128, 128), activation="gelu", bins=12, ranks=True, epochs=25, batch_size=256
+    ),
+    "sharp": dict(hidden=(64, 64, 64), bins=24, ranks=True, steps=15),
+    "regularised": dict(
+        hidden=(96, 48), bins=6, ranks=True, steps=15, statistics=True, min_count=30,
+        embedding_rate=1.0, epochs=18, dropout=0.3, input_dropout=0.3, weight_decay=0.5,
+    ),
+}  # fmt: skip
+_SMALL_KINDS, _FAST_KINDS = ("general", "detailed", "sharp"), ("general", "sharp")
+_LENGTHS = {"fast": 0.6, "default": 1.0, "best": 2.0}  # of each run, by effort
 
 
-def choose(encoder: Encoder, target: Target, rows: int, is_image: bool, given: Settings) -> Recipe:
-    """The automatic recipe, overridden by the settings that the user has given."""
+def choose(
+    encoder: MatrixEncoder | None,
+    target: Target,
+    shape: tuple[int, int],
+    is_image: bool,
+    effort: str,
+    given: Settings,
+) -> Recipe:
+    """The automatic recipe for so many rows and columns, overridden by the user's settings.
+
+    Data with no encoder yet is a table.
+    """
+    check_choice("effort", effort, _LENGTHS)
     is_regression, is_classes = isinstance(target, Numbers), isinstance(target, Classes)
+    rows, columns = shape
     chosen: dict[str, Any] = {
         "activation": "relu",
         "output": "linear" if is_regression else "softmax" if is_classes else "sigmoid",
@@ -26,43 +72,93 @@ def choose(encoder: Encoder, target: Target, rows: int, is_image: bool, given: S
         "label_smoothing": 0.1 if is_classes else 0.0,
         "calibrate": not is_regression,
     }
-    if isinstance(encoder, TableEncoder):
-        chosen |= _for_table(rows, is_regression)
-    elif encoder.scaling is not None and encoder.scaling[0].any():
-        chosen |= _for_pixels(rows, is_regression, is_image and is_classes, given)
-        chosen |= {} if is_image else _for_matrix(rows)
+    if encoder is None:
+        chosen |= _for_table(rows, columns, effort) | {"adapt": "epochs" not in given}
     else:
-        chosen |= _for_sparse(rows)
+        if encoder.scaling is not None and encoder.scaling[0].any():
+            chosen |= _for_pixels(rows, is_regression, is_image and is_classes, given)
+            chosen |= {} if is_image else _for_matrix(rows, columns)
+        else:
+            chosen |= _for_sparse(rows)
+        chosen |= _with_effort(chosen, effort)
     if (solver := given.get("solver", "adam")) != "adam":
         # The learning rate, dropout and weight decay were chosen for Adam.
         kept = _FOR_ANY_SOLVER.split()
         kept += [] if solver in (*FULL_BATCH, "gd") else ["epochs", "batch_size", "schedule"]
         chosen = {name: value for name, value in chosen.items() if name in kept}
+    outputs = len(target.labels if isinstance(target, Classes) else target.columns)
+    chosen["candidates"] = _candidates(chosen.get("candidates", []), outputs, given)
     return Recipe().updated({**chosen, **given})
+
+
+def _candidates(kinds: list[Settings], outputs: int, given: Settings) -> list[Settings]:
+    """Those that the user's settings leave. A number of networks asks for a plain average."""
+    has_linear = "hidden" not in given and outputs <= _MOST_LINEAR_OUTPUTS
+    candidates = [
+        kind if "linear" in kind else {name: v for name, v in kind.items() if name not in given}
+        for kind in kinds
+        if has_linear or "linear" not in kind
+    ]
+    return [] if len(candidates) < 2 or given.keys() & {"ensemble", "linear"} else candidates
+
+
+def for_words(rows: int, is_regression: bool) -> Recipe:
+    """The recipe of the linear network on a text column's words."""
+    return Recipe(
+        hidden=(),
+        activation="identity",
+        solver="adam",
+        dtype="float32",
+        lam=0.0,
+        schedule="linear",
+        epochs=_clipped(4, 8 * (rows / 10_000) ** -0.3, 20),
+        batch_size=2 ** _clipped(4, math.log2(rows / 32), 10),
+        learning_rate=0.02 if is_regression else 0.06,
+        input_dropout=0.1,
+    )
 
 
 def _clipped(low: float, value: float, high: float) -> int:
     return round(min(max(value, low), high))
 
 
-def _validation_fraction(rows: int, most: int) -> float:
+def _validation_fraction(rows: int, most: int, least: int = 40) -> float:
     """A fifth of the rows, up to a limit. A fifth of very few would say nothing."""
-    return min(0.2, most / rows) if rows >= 40 else 0.0
+    return min(0.2, most / rows) if rows >= least else 0.0
 
 
-def _for_table(rows: int, is_regression: bool) -> dict[str, Any]:
-    return {
-        "hidden": (128, 128) if is_regression else (128, 128, 128),
-        "bins": BINS,
-        "steps": 15,
-        "epochs": _clipped(4, 100 * (rows / 5000) ** -0.33 * min(1, 100_000 / rows) ** 0.4, 100),
-        "batch_size": 2 ** _clipped(5, math.log2(rows / 16), 8),
-        "learning_rate": 0.01 if is_regression else 0.02,
-        "dropout": 0.05,
-        "weight_decay": 0.1,
-        "ensemble": 6 if rows <= 100_000 else 2,
-        "validation_fraction": _validation_fraction(rows, 20_000) / 1.2,
+def _linear_models(rows: int, columns: int) -> list[Settings]:
+    """Where columns are many for the rows, most may be noise, which the lasso leaves out."""
+    return [_RIDGE, _LASSO] if columns > max(rows / 20, 20) else [_RIDGE]
+
+
+def _for_table(rows: int, columns: int, effort: str) -> dict[str, Any]:
+    """One fold of few rows cannot tell many kinds apart, so they get fewer kinds and more folds."""
+    is_small, is_best = rows < 2500, effort == "best"
+    names = (
+        _FAST_KINDS if effort == "fast" else _SMALL_KINDS if is_small and not is_best else _KINDS
+    )
+    kinds = [_USUAL | _KINDS[name] for name in names]
+    length = min((rows / 6000) ** -0.33, 1.5) * min(1, 100_000 / rows) ** 0.4
+    for kind in kinds:
+        kind["epochs"] = _clipped(2, kind["epochs"] * length * _LENGTHS[effort], 200)
+        kind["batch_size"] = min(kind["batch_size"], 2 ** _clipped(5, math.log2(rows / 16), 8))
+        kind["hidden"] = tuple(units * (1 + is_best) for units in kind["hidden"])
+    return kinds[0] | {
+        "embedding": 1 if columns > 256 else 4 if is_best or (is_small and columns <= 32) else 2,
+        "candidates": [*kinds, *_linear_models(rows, columns)],
+        "ensemble": 1 if effort == "fast" else 5 if is_small or is_best else 3,
+        "finalists": 4 if is_best else 2 if is_small else 3,
+        "validation_fraction": _validation_fraction(rows, 10_000, 15),
     }
+
+
+def _with_effort(chosen: Settings, effort: str) -> dict[str, Any]:
+    """For data that is no table."""
+    epochs, ensemble = chosen["epochs"], chosen.get("ensemble", 1)
+    if effort == "fast":
+        return {"epochs": max(epochs // 3, 2), "ensemble": 1}
+    return {"epochs": 2 * epochs, "ensemble": max(ensemble, 4)} if effort == "best" else {}
 
 
 def _for_pixels(
@@ -90,12 +186,13 @@ def _for_pixels(
     } | (_FOR_FEWER_EPOCHS if has_many_images and not is_brief else {})
 
 
-def _for_matrix(rows: int) -> dict[str, Any]:
+def _for_matrix(rows: int, columns: int) -> dict[str, Any]:
     """Columns on one scale that are no image. They overfit as tables do, so they stop early too."""
     return {
         "ensemble": 6 if rows < 10_000 else 2 if rows <= 100_000 else 1,
         "validation_fraction": _validation_fraction(rows, 6000) / 1.2,
         "keep_best": True,
+        "candidates": [{}, *_linear_models(rows, columns)],
     }
 
 

@@ -1,6 +1,7 @@
 """Saving a run's whole state now and then, and on Ctrl-C, so that it can be resumed."""
 
 import contextlib
+import json
 import signal
 import threading
 import time
@@ -18,6 +19,10 @@ State = dict[str, Any]  # plain data, as it is saved
 
 class Interrupted(Exception):
     """Ends one network's training after its state has been recorded."""
+
+
+def _as_saved(settings: object) -> Any:
+    return json.loads(json.dumps(settings, default=lambda number: number.item()))
 
 
 def _only_warnings(message: str) -> None:
@@ -53,7 +58,7 @@ class Checkpoints:
     def during(self, run: State) -> Iterator[None]:
         """The block in which a run trains. `run` is its settings and a digest of its data."""
         if not self._stage:
-            self._run = {name: list(v) if isinstance(v, tuple) else v for name, v in run.items()}
+            self._run = _as_saved(run)
             self._states = self._read()
         self._saved, self._is_interrupted = {}, False
         is_main = threading.current_thread() is threading.main_thread()
@@ -98,9 +103,13 @@ class Checkpoints:
         # A setting that the file is too old to know was then at its default.
         # Settings come first: changing one, such as the seed, can also change the data's digest.
         for name, value in sorted(self._run.items(), key=lambda item: item[0] == "data"):
-            if (before := saved["run"].get(name, getattr(Recipe, name, None))) != value:
+            if (before := saved["run"].get(name, _as_saved(getattr(Recipe, name, None)))) != value:
                 title = "lambda" if name == "lam" else name
-                what = "other data" if name == "data" else f"{title} {before}, not {value}"
+                what = (
+                    f"other {name}"
+                    if name in ("data", "candidates")
+                    else f"{title} {before}, not {value}"
+                )
                 raise ValueError(f"cannot resume: {self.path} is from a run with {what}")
         self._tell(f"Resuming from {self.path}.")
         return saved["networks"]

@@ -1,51 +1,33 @@
-"""Training the networks of a model, each on its own rows, in parallel."""
+"""Training the networks of a model in parallel, and racing a recipe's candidates against each other."""
 
 import contextlib
-import copy
+import itertools
 import math
 import threading
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmlp.arrays import Array, Indices
-from fastmlp.backend import Examples
-from fastmlp.data.images import ImageShape
-from fastmlp.data.splits import Split
-from fastmlp.encoding.targets import Numbers, Target
+from fastmlp.arrays import Array
 from fastmlp.model.history import History
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe
-from fastmlp.nn.losses import OUTPUTS
-from fastmlp.nn.network import Network
 from fastmlp.training import parallel
+from fastmlp.training.blending import blend_network, fit_weights
 from fastmlp.training.callbacks import BY_CALLBACK, Callback
-from fastmlp.training.checkpoints import Checkpoints, Interrupted, State
-from fastmlp.training.loaders import DataLoader, MemoryLoader
-from fastmlp.training.solve import make_trainer
-from fastmlp.training.store import Store
-from fastmlp.training.validation import Validator
+from fastmlp.training.checkpoints import Checkpoints, State
+from fastmlp.training.members import Member, TrainingData, train_member
+from fastmlp.training.validation import epochs_without_validation
+
+_UNDERFIT = 1.1  # what the second half of a run divides the validation loss by
+_PAST_PEAK = 1.5  # a shortened run, over the epochs that the first needed
 
 
 @dataclass(eq=False)
-class TrainingData:
-    """What all of a model's networks train on.
-
-    Attributes:
-        examples: All the rows, or if there is a `store`, its `sampled_rows`.
-        validation: The user's own validation rows and their labels, if any.
-        temperatures: Each network's calibration, if an earlier run found it.
-    """
-
-    recipe: Recipe
-    target: Target
-    image_shape: ImageShape | None
-    examples: Examples
-    y_true: Array
-    sampled_rows: Indices
-    validation: tuple[Examples, Array] | None = None
-    store: Store | None = None
-    temperatures: list[float] | None = None
+class _Result:
+    member: Member
+    history: History
+    state: State
 
 
 class _EnsembleCallback:
@@ -55,104 +37,180 @@ class _EnsembleCallback:
     trains up to that epoch, which gives the same ensemble on any number of threads.
     """
 
-    def __init__(self, recipe: Recipe, callback: Callback | None) -> None:
-        self._planned, self._callback = recipe.epochs * recipe.ensemble, callback
-        self._lock, self._epochs = threading.Lock(), dict[int, int]()
+    def __init__(self, callback: Callback | None) -> None:
+        self._callback, self._lock, self._epochs = callback, threading.Lock(), dict[int, int]()
+        self._planned, self._span = dict[int, int](), (0.0, 0.0)
         self.last_epoch = math.inf
 
+    @property
+    def most_epochs(self) -> int:
+        """Those of the network that has come furthest."""
+        return max(self._epochs.values(), default=0)
+
+    def plan(self, members: list[Member], until: float) -> None:
+        """These networks take the progress up to this fraction."""
+        self._planned = {m.number: m.recipe.epochs for m in members if not m.recipe.linear}
+        self._span = self._span[1], until
+
     def __call__(self, history: History) -> bool:
+        if history.member not in self._planned:
+            return False
         with self._lock:
             self._epochs[history.member] = history.epochs
-            history.progress = min(1, sum(self._epochs.values()) / self._planned)
+            done = sum(self._epochs.get(number, 0) for number in self._planned)
+            history.progress = float(np.interp(done, (0, sum(self._planned.values())), self._span))
             if self.last_epoch == math.inf and self._callback and self._callback(history):
-                is_behind = history.epochs < max(self._epochs.values()) / 2
+                is_behind = history.epochs < self.most_epochs / 2
                 self.last_epoch = 0 if is_behind else history.epochs  # no use in more like this one
         return history.epochs >= self.last_epoch
 
 
-def train_ensemble(
-    model: Model,
-    data: TrainingData,
-    splits: list[Split],
-    seed: int,
-    callback: Callback | None,
-    checkpoints: Checkpoints | None,
-) -> None:
-    """Train each network on its split, and record the histories in the model."""
-    recipe, on_epoch = data.recipe, _EnsembleCallback(data.recipe, callback)
-    # Other processes can see neither the callback nor the checkpoints, nor a store's files.
-    is_local = data.store is not None or recipe.ensemble == 1 or not parallel.is_remote()
-    states = {m: (checkpoints and checkpoints.state_of(m)) or {} for m in range(recipe.ensemble)}
-    seeds = np.random.SeedSequence(seed).generate_state(recipe.ensemble).tolist()
-    waiting = [m for m, state in states.items() if not state.get("is_done")]
-    shared = (on_epoch, checkpoints) if is_local else (None, None)
-    jobs = [(m, model.networks[m], splits[m], seeds[m], states[m], *shared) for m in waiting]
-    try:
-        with parallel.locally() if is_local else contextlib.nullcontext():
-            for job, state in parallel.run_all(_train_member, data, jobs):
-                states[waiting[job]] = state
-                if state and checkpoints:
-                    checkpoints.record(waiting[job], state)
-    finally:
-        on_epoch.last_epoch = 0  # after an error or Ctrl-C, the other threads end with their epoch
-    if not all(states.values()):
-        return
-    for net, state in zip(model.networks, states.values(), strict=True):
-        net.parameters = state["parameters"]
-    histories = [History(**state["history"]) for state in states.values()]
-    # A network that the callback cut off far behind the others would only spoil their mean.
-    least = max(history.epochs for history in histories) / 2
-    kept = [m for m, h in enumerate(histories) if h.epochs >= least or h.stop_reason != BY_CALLBACK]
-    model.networks = [model.networks[m] for m in kept]
-    model.training.histories = [histories[m] for m in kept]
-    model.training.recipe = replace(recipe, ensemble=len(kept))
+class Ensemble:
+    """Trains a model's networks, and puts them and their histories into it."""
+
+    def __init__(
+        self,
+        data: TrainingData,
+        seed: int,
+        callback: Callback | None = None,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        self._data, self._seed, self._checkpoints = data, seed, checkpoints
+        self._on_epoch, self._numbers = _EnsembleCallback(callback), itertools.count()
+
+    def train(self, model: Model) -> None:
+        """By the model's recipe. Candidates can be compared only if there are validation rows."""
+        recipe = model.recipe
+        splits = (Member(0, 0, fold, recipe) for fold in range(recipe.ensemble))
+        if recipe.candidates and all(len(self._data.validation_rows(each)) for each in splits):
+            self._race(model)
+            return
+        recipe = replace(recipe, candidates=())
+        if results := self._run(self._members({0: recipe}, range(recipe.ensemble))):
+            self._keep(model, results)
+            model.training.recipe = replace(recipe, ensemble=len(results))
+
+    def train_like(self, model: Model, like: Model) -> None:
+        """The networks of an earlier model again, each for as long as was best then."""
+        members = []
+        for history in like.histories:
+            recipe = model.recipe.candidate(history.candidate)
+            peers = [h for h in like.histories if h.candidate == history.candidate]
+            epochs = history.best_epoch if recipe.linear else epochs_without_validation(peers)
+            recipe, number = replace(recipe, epochs=epochs or recipe.epochs), next(self._numbers)
+            members.append(Member(number, history.candidate, 0, recipe, history.temperature))
+        if results := self._run(members):
+            self._keep(model, results)
+            kept = [result.member.number for result in results]
+            # Its curves are those that say something about overfitting.
+            model.training.histories = [like.histories[number] for number in kept]
+            if like.blend:
+                weights = like.blend.parameters
+                model.blend = blend_network(
+                    like.blend, weights[kept] * weights.sum() / weights[kept].sum()
+                )
+
+    def _race(self, model: Model) -> None:
+        """Train every candidate on the first fold, and those that earn the most weight on the rest."""
+        recipe = model.recipe
+        members = self._members(dict(enumerate(recipe.members)), range(1))
+        later = recipe.finalists * (recipe.ensemble - 1)
+        if not (results := self._run(members, len(members) / (len(members) + later), True)):
+            return
+        firsts, weights = {r.member.candidate: r for r in results}, self._weigh(model, results)
+        trailing = [k for k in weights if not firsts[k].member.recipe.linear][recipe.finalists :]
+        finalists = [firsts[k] for k in weights if k not in trailing]
+        results, members = finalists.copy(), []
+        for first in finalists if self._on_epoch.last_epoch == math.inf and later else ():
+            adapted = _adapt(first.member.recipe, first.history, len(self._data.sampled_rows))
+            if is_outgrown := adapted.epochs > 2 * first.member.recipe.epochs:
+                results.remove(first)
+            folds = range(0 if is_outgrown else 1, recipe.ensemble)
+            members += self._members({first.member.candidate: adapted}, folds)
+        if members and not (more := self._run(members, 1, True)):
+            return
+        results += more if members else []
+        weights = self._weigh(model, results)
+        results = [r for k in weights for r in results if r.member.candidate == k]
+        self._keep(model, results)
+        kinds = [result.member.candidate for result in results]
+        shares = np.array([weights[k] / kinds.count(k) for k in kinds])
+        model.blend = blend_network(model.networks[0], shares)
+
+    def _members(self, recipes: dict[int, Recipe], folds: range) -> list[Member]:
+        pairs = itertools.product(recipes.items(), folds)
+        return [Member(next(self._numbers), k, fold, recipe) for (k, recipe), fold in pairs]
+
+    def _run(
+        self, members: list[Member], progress: float = 1.0, gives_logits: bool = False
+    ) -> list[_Result]:
+        """Train some networks side by side. Gives none if they were interrupted."""
+        data, checkpoints, on_epoch = self._data, self._checkpoints, self._on_epoch
+        on_epoch.plan(members, progress)
+        # Other processes can see neither the callback nor the checkpoints, nor a store's files.
+        is_local = data.store is not None or len(members) == 1 or not parallel.is_remote()
+        states = [(checkpoints and checkpoints.state_of(m.number)) or {} for m in members]
+        waiting = [at for at, state in enumerate(states) if not state.get("is_done")]
+        shared = (on_epoch, checkpoints) if is_local else (None, None)
+        jobs = [(members[at], self._seed, gives_logits, states[at], *shared) for at in waiting]
+        try:
+            with parallel.locally() if is_local else contextlib.nullcontext():
+                for job, state in parallel.run_all(train_member, data, jobs):
+                    states[waiting[job]] = state
+                    if state and checkpoints:
+                        checkpoints.record(members[waiting[job]].number, state)
+        except BaseException:
+            on_epoch.last_epoch = (
+                0  # after an error or Ctrl-C, the other threads end with their epoch
+            )
+            raise
+        if not all(states):
+            return []
+        pairs = zip(members, states, strict=True)
+        results = [_Result(member, History(**state["history"]), state) for member, state in pairs]
+        # A network that the callback cut off far behind the others would only spoil the ensemble.
+        least = on_epoch.most_epochs / 2
+        return [
+            r for r in results if r.history.epochs >= least or r.history.stop_reason != BY_CALLBACK
+        ]
+
+    def _weigh(self, model: Model, results: list[_Result]) -> dict[int, float]:
+        """The candidates that earn a weight, the heaviest first, on the rows that all were scored on."""
+        data, source = self._data, (self._data.validation or [self._data.examples])[0]
+        scored = [data.blended(data.validation_rows(result.member)) for result in results]
+        rows = np.unique(np.concatenate(scored))
+        kinds = list(dict.fromkeys(result.member.candidate for result in results))
+        sums = np.zeros((len(kinds), len(rows), data.outputs), results[0].state["logits"].dtype)
+        counts = np.zeros((len(kinds), len(rows), 1), sums.dtype)
+        for result, own in zip(results, scored, strict=True):
+            place = kinds.index(result.member.candidate), rows.searchsorted(own)
+            sums[place] += result.state["logits"]
+            counts[place] += 1
+        is_shared = counts.all(axis=(0, 2))
+        logits: list[Array] = list(sums[:, is_shared] / counts[:, is_shared])
+        weights = fit_weights(model.networks[0], logits, source.subset(rows[is_shared]))
+        order = np.argsort(-weights, kind="stable")[: max(1, np.count_nonzero(weights))]
+        return {kinds[at]: float(weights[at]) for at in order}
+
+    def _keep(self, model: Model, results: list[_Result]) -> None:
+        model.networks = [self._data.form(result.member).empty() for result in results]
+        for net, result in zip(model.networks, results, strict=True):
+            net.parameters = result.state["parameters"]
+        model.training.histories = [result.history for result in results]
 
 
-def _train_member(
-    data: TrainingData,
-    member: int,
-    net: Network,
-    split: Split,
-    seed: int,
-    state: State,
-    callback: Callback | None,
-    checkpoints: Checkpoints | None,
-) -> State:
-    """The finished network's state, or nothing if it was interrupted."""
-    target, validation = data.target, data.validation
-    rows = data.sampled_rows.searchsorted(split.scored)
-    if isinstance(target, Numbers) and OUTPUTS[net.output].is_robust:
-        # A lucky guess at one outlier would outweigh all the other rows in choosing an epoch.
-        rows = rows[(abs(data.y_true[rows] - target.centre) < 10 * target.scale).all(axis=1)]
-    if validation is None and len(rows):
-        validation = data.examples.subset(rows), data.y_true[rows]
-    validator = validation and Validator(net, *validation, target, data.recipe)
-    loader: DataLoader
-    if data.store:
-        loader = data.store.loader(split.excluded)
-    else:
-        loader = MemoryLoader(data.examples, split.train_rows(data.examples.rows))
-    trainer = make_trainer(data.recipe, net, loader, seed, data.image_shape)
-    arrays = [*trainer.state, *([validator.best_parameters] if validator else [])]
-    if state:
-        trainer.history = History(**copy.deepcopy(state["history"]))  # the saved one must not grow
-        for mine, saved in zip(arrays, state["arrays"], strict=True):
-            mine[:] = saved
-    trainer.history.member = member
+def _adapt(recipe: Recipe, history: History, rows: int) -> Recipe:
+    """A candidate for its later folds: shorter if it peaked early, and longer if it underfits.
 
-    def snapshot() -> State:
-        return {"arrays": [array.copy() for array in arrays], "history": asdict(trainer.history)}
-
-    def poll() -> None:
-        if checkpoints:
-            checkpoints.poll(member, snapshot if trainer.can_resume else None)
-
-    try:
-        history = trainer.run([each for each in (validator, callback) if each], poll)
-    except Interrupted:
-        return {}
-    if validator:
-        validator.finish(history)
-    elif data.temperatures:
-        net.weights[-1][:] /= data.temperatures[member]
-    return {"is_done": True, "parameters": net.parameters, "history": asdict(history)}
+    It underfits if the second half of its run still cut the validation loss by much. Many rows
+    make each epoch dear, so they allow less growth.
+    """
+    if recipe.linear or not recipe.adapt:
+        return recipe
+    costs = np.maximum(history.validation_costs, 1e-30)
+    gain = costs[: (len(costs) + 1) // 2].min() / costs[-1]
+    if gain > _UNDERFIT:
+        growth = min(gain**3, np.clip(8000 / rows, 1.5, 4))
+        return replace(recipe, epochs=round(recipe.epochs * growth))
+    epochs = max(round(_PAST_PEAK * (history.best_epoch or history.epochs)), recipe.epochs // 3)
+    return replace(recipe, epochs=min(epochs, recipe.epochs))

@@ -1,8 +1,10 @@
 """SciPy's solvers, driving the compiled cost and gradient over all rows."""
 
+import contextlib
 import functools
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +19,31 @@ from fastmlp.nn.network import Network
 from fastmlp.training.callbacks import Callback, should_stop
 
 _METHODS = {"lbfgs": "L-BFGS-B", "cg": "CG", "tnc": "TNC"}
-_libraries = functools.cache(ThreadpoolController)  # finding them takes milliseconds
+_limits: list[Any] = []  # one for each caller that is inside `one_blas_thread`
+_lock = threading.Lock()
+
+
+@functools.cache  # finding them takes milliseconds
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
+
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads would fight ours for the cores, and change the sums with their count.
+
+    The limit holds for the whole process, so the last caller to leave lifts it.
+    """
+    with _lock:
+        _limits.append(None if _limits else _libraries().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            if limit := _limits.pop():
+                limit.restore_original_limits()
 
 
 class _Stopped(Exception):
@@ -35,6 +61,7 @@ class FullBatchTrainer:
     epochs: int
     tolerance: float
     max_evaluations: int = 2**31 - 1
+    penalty: Callable[[Array], tuple[float, Array]] | None = None  # of one layer, less its biases
     can_resume = False  # SciPy keeps its solvers' state to itself
 
     def __post_init__(self) -> None:
@@ -43,6 +70,11 @@ class FullBatchTrainer:
     def _objective(self, x: Array) -> tuple[float, Array]:
         self.net.parameters[:] = x
         self._cost, gradient = self.net.objective.loss_and_gradient(self.examples, self.lam)
+        if self.penalty:
+            biases = self.net.layers[0].biases
+            cost, slope = self.penalty(x[biases:])
+            self._cost += float(cost)
+            gradient[biases:] += slope
         self.history.evaluations += 1
         if self.history.evaluations == 1 and not np.isfinite(self._cost):
             raise DivergenceError("the cost is not finite before epoch 1; scale the data")
@@ -72,8 +104,7 @@ class FullBatchTrainer:
             "tnc": {"maxfun": self.epochs, "accuracy": np.sqrt(np.finfo(net.dtype).eps)},
         }
         try:
-            # BLAS threads would fight ours for the cores, and change the sums with their count.
-            with _libraries().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+            with one_blas_thread(), np.errstate(all="ignore"):
                 result = minimize(
                     self._objective,
                     accepted.copy(),

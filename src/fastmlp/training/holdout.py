@@ -116,7 +116,8 @@ def train_on(
     elif unseen.rows:
         model.training.held_out = HeldOut(digest(hashes), split.scored)
         # The progress, the checkpoints and the time are for the model that is kept.
-        smaller = {**(settings or {}), "ensemble": min(2, len(model.networks))}
+        folds = min(2, model.recipe.ensemble)
+        smaller = {**(settings or {}), "ensemble": folds, "candidates": model.recipe.candidates}
         retrain = partial(train, settings=smaller, class_weight=more.get("class_weight"))
         _score_latest(outcome, data.sample(), lambda rows: retrain(select(rows)))
     _record_scores(outcome, is_by_time=data.times is not None)

@@ -14,6 +14,7 @@ from fastmlp.nn.schedules import schedule
 from fastmlp.training.augmentation import Augmenter
 from fastmlp.training.callbacks import Callback
 from fastmlp.training.fullbatch import FullBatchTrainer
+from fastmlp.training.linear import PathTrainer
 from fastmlp.training.loaders import Block, DataLoader, MemoryLoader
 from fastmlp.training.trainer import Trainer
 
@@ -75,9 +76,11 @@ def train(
 
 def make_trainer(
     recipe: Recipe, net: Network, loader: DataLoader, seed: int, shape: ImageShape | None = None
-) -> Trainer | FullBatchTrainer:
+) -> Trainer | FullBatchTrainer | PathTrainer:
     """The trainer for a recipe's solver. Rows that are images of this `shape` may be distorted."""
     solver, epochs = recipe.solver, recipe.epochs
+    if recipe.linear:
+        return PathTrainer(recipe.linear, net, loader.whole(), epochs)
     if solver in FULL_BATCH:
         return FullBatchTrainer(solver, net, loader.whole(), recipe.lam, epochs, recipe.tolerance)
     rule, learning_rate, beta1, beta2 = FIRST_ORDER[solver]

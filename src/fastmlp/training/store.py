@@ -2,8 +2,9 @@
 
 import tempfile
 from collections import deque
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import xxhash
@@ -13,9 +14,13 @@ from fastmlp.arrays import Array, Indices
 from fastmlp.backend import Examples
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.table import Table
-from fastmlp.encoding.encoders import MatrixEncoder
+from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
 from fastmlp.model.model import Model
 from fastmlp.training.loaders import Block, BlockLoader
+
+Adapter: TypeAlias = Callable[
+    [Examples, Indices], Examples
+]  # of a copy of some rows, given their numbers
 
 
 class Store:
@@ -30,8 +35,8 @@ class Store:
         source, hasher = data.source, xxhash.xxh3_128()
         is_array = type(source) is Table and model.schema.is_numeric and not source.non_numeric()
         is_matrix = isinstance(self._encoder, MatrixEncoder)
-        # Pixels take less memory once encoded, and a table takes far more.
-        self._is_encoded = is_matrix and not is_array
+        # Pixels and lookups take less memory once encoded, and one-hot columns take far more.
+        self._is_encoded = not (is_array or isinstance(self._encoder, TableEncoder))
 
         def matrices() -> Iterable[Array]:
             for block in data.blocks():
@@ -74,17 +79,19 @@ class Store:
         targets = {self._kind: self._targets[rows]}
         return self._net.examples(X, **targets, weights=weights, scaling=self._encoder.scaling)
 
-    def _fetch(self, rows: Indices) -> Block:
-        rows = rows if self._index is None else self._index[rows].astype(np.int64)
+    def _fetch(self, adapt: Adapter | None, rows: Indices) -> Block:
+        stored = rows if self._index is None else self._index[rows].astype(np.int64)
         if self._in_place:
-            return self._in_place, rows
-        X = self._X[rows] if self._is_encoded else self._encoder.transform(self._X[rows])
-        return self._examples(X, rows), np.arange(len(rows))
+            return self._in_place, stored
+        X = self._X[stored] if self._is_encoded else self._encoder.transform(self._X[stored])
+        examples = self._examples(X, stored)
+        return adapt(examples, rows) if adapt else examples, np.arange(len(rows))
 
-    def loader(self, excluded: Indices) -> BlockLoader:
+    def loader(self, excluded: Indices, adapt: Adapter | None = None) -> BlockLoader:
         """The rows to train on, without some."""
         rows = max(4096, memory.BLOCK_BYTES // (4 * max(self._encoder.width, 32)))
-        return BlockLoader(self._rows, excluded, rows, self._fetch, lambda: memory.release(self._X))
+        fetch, release = partial(self._fetch, adapt), partial(memory.release, self._X)
+        return BlockLoader(self._rows, excluded, rows // (1 + 3 * bool(adapt)), fetch, release)
 
 
 def _spill(blocks: Iterable[Array]) -> Array:

@@ -5,8 +5,9 @@ from typing import Any
 
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.dates import ORDERS
-from fastmlp.data.schema import Categorical, ColumnType, Dropped, Temporal
-from fastmlp.encoding.columns import ColumnEncoder, DateEncoder, NumberEncoder
+from fastmlp.data.schema import Categorical, ColumnType, Dropped, Numeric, Temporal
+from fastmlp.encoding.encoders import MatrixEncoder
+from fastmlp.encoding.ranges import Range
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.errors import preview
 from fastmlp.model.metrics import show_number
@@ -22,7 +23,7 @@ def describe_columns(model: Model) -> list[dict[str, Any]]:
     schema = model.schema
     if schema.width > _MOST_UNNAMED and not (schema.names or schema.types):
         return [{"name": f"0 to {schema.width - 1}", "type": "number", "detail": ""}]
-    parts = {part.position: part for part in getattr(model.encoder, "parts", ())}
+    parts = {} if isinstance(model.encoder, MatrixEncoder) else model.encoder.ranges.by_position
     return [
         {
             "name": schema.name(at),
@@ -33,13 +34,12 @@ def describe_columns(model: Model) -> list[dict[str, Any]]:
     ]
 
 
-def _detail(kind: ColumnType, part: ColumnEncoder | None) -> str:
+def _detail(kind: ColumnType, number: Range | None) -> str:
     if isinstance(kind, Dropped):
         return kind.reason
     if isinstance(kind, Categorical):
         return f"{len(kind.values):,} values: {preview(kind.values, 4)}"
-    number = part.time if isinstance(part, DateEncoder) else part
-    if not isinstance(number, NumberEncoder):
+    if number is None:
         return ""
     if isinstance(kind, Temporal):
         form = "%H:%M" if 0 <= number.low <= number.high < 1 else "%Y-%m-%d"
@@ -49,7 +49,7 @@ def _detail(kind: ColumnType, part: ColumnEncoder | None) -> str:
             text += f", read as {ORDERS.get(kind.form, kind.form)}"
     else:
         text = f"{show_number(number.low)} to {show_number(number.high)}"
-        if kind.decimal == ",":
+        if isinstance(kind, Numeric) and kind.decimal == ",":
             text += ", with decimal commas"
     return text + ", some missing" * number.has_missing
 
@@ -60,7 +60,7 @@ def _moment(days: float) -> datetime.datetime:
 
 def describe(data: Dataset, model: Model, held_out: int) -> str:
     """What was understood, and what is about to be trained."""
-    target, net = model.target, model.networks[0]
+    target, net, recipe = model.target, model.networks[0], model.recipe
     task = "regress" if isinstance(target, Numbers) else "classify, with a yes or no for each label"
     if isinstance(target, Classes):
         task = f"classify into {len(target.names):,} classes: {preview(target.names, 6)}"
@@ -70,9 +70,11 @@ def describe(data: Dataset, model: Model, held_out: int) -> str:
         f"Label:    {preview(data.targets, 6)}",
         f"Task:     {task}",
         *_column_lines(model),
-        f"Network:  {len(model.networks)} of {'-'.join(map(str, net.sizes))}, {units(net)}",
+        f"Network:  {recipe.ensemble} of {'-'.join(map(str, net.sizes))}, {units(net)}",
     ]
-    if model.recipe.autocast:
+    if recipe.candidates:
+        lines[-1] = f"Network:  a blend of the best of {len(recipe.candidates)} candidates"
+    if recipe.autocast:
         lines[-1] += ", trained in bfloat16 where the CPU has it"
     return "\n".join(lines)
 
@@ -81,6 +83,19 @@ def units(net: Network) -> str:
     """A network's hidden units in words."""
     names = [net.activation] if isinstance(net.activation, str) else net.activation
     return f"{', '.join(names)} units"
+
+
+def describe_blend(model: Model) -> list[list[str]]:
+    """Under a row of headings, each candidate that a blend kept: its layers, networks and weight."""
+    rows: dict[int, list[Any]] = {}
+    weights = model.blend.parameters.tolist() if model.blend else []
+    for net, history, weight in zip(model.networks, model.histories, weights, strict=False):
+        layers = f"{'-'.join(map(str, net.sizes[1 + net.first_hidden : -1]))} {units(net)}"
+        kind = model.recipe.candidate(history.candidate).linear
+        row = rows.setdefault(history.candidate, [f"linear ({kind})" if kind else layers, 0, 0.0])
+        row[1:] = row[1] + 1, row[2] + weight
+    cells = [[kind, str(count), f"{weight:.2f}"] for kind, count, weight in rows.values()]
+    return [["candidate", "networks", "weight"], *cells] if cells else []
 
 
 def _column_lines(model: Model) -> list[str]:

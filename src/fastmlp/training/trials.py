@@ -18,7 +18,7 @@ from fastmlp.errors import DataWarning, check_choice
 from fastmlp.files import atomic_write
 from fastmlp.model.recipe import Recipe
 from fastmlp.model.scoring import score
-from fastmlp.training import parallel
+from fastmlp.training import auto, parallel
 from fastmlp.training.fit import fit
 
 ROWS = "rows"  # the one thing that can be swept and is not a setting of a recipe
@@ -48,6 +48,7 @@ class Study:
         data = self.data
         X = [digest(block.X) for block in data.blocks()] if data.is_large else data.X
         others = [array for array in (data.weights, data.groups, data.times) if array is not None]
+        others += [auto.VERSION] * (self.recipe == "auto")
         return digest(X, data.y, *list(vars(self).values())[1:], *others)
 
 
@@ -61,7 +62,8 @@ def _read_journal(path: Path, keys: list[str]) -> dict[str, Result]:
         raise ValueError(f"{path} is a damaged trials file; delete it to start again") from None
     if done and done.keys().isdisjoint(keys):
         raise ValueError(
-            f"{path} is from a sweep with other data or settings; delete it, or name another model"
+            f"{path} is from a sweep with other data or settings, or with an earlier automatic recipe; "
+            "delete it, or name another model"
         )
     return done
 

@@ -1,5 +1,7 @@
 """Validation after each epoch: the curves, early stopping, and calibration."""
 
+import bisect
+import functools
 import math
 
 import numpy as np
@@ -86,12 +88,19 @@ class Validator:
             Z = Z - Z.max(axis=1, keepdims=True)
         true_logits = Z[np.arange(len(Z)), y_true] if y_true.ndim == 1 else (Z * y_true).sum(axis=1)
 
-        def loss(factor: float) -> float:
+        def loss(log_factor: float) -> float:
+            factor = math.exp(log_factor)
             if self.net.output == "softmax":
                 normaliser = np.log(np.exp(factor * Z).sum(axis=1))
             else:
                 normaliser = np.logaddexp(0, factor * Z).sum(axis=1)
-            cross_entropy = np.average(normaliser - factor * true_logits, weights=weights)
-            return cross_entropy + math.log(factor) ** 2 / len(Z)  # few rows move it little
+            losses = normaliser - factor * true_logits
+            cross_entropy = (
+                losses.mean() if weights is None else np.average(losses, weights=weights)
+            )
+            return cross_entropy + log_factor**2 / len(Z)  # few rows move it little
 
-        return 1 / min((2 ** np.linspace(-1.5, 1.5, 25)).tolist(), key=loss)
+        # The loss has one minimum, so bisection finds the first place from which it rises.
+        logs, losses = [k / 8 * math.log(2) for k in range(-12, 13)], functools.cache(loss)
+        best = bisect.bisect(range(24), False, key=lambda k: losses(logs[k + 1]) >= losses(logs[k]))
+        return math.exp(-logs[best])

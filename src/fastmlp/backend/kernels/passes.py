@@ -79,7 +79,7 @@ def forward(thread: ThreadContext, m: int, key: int) -> None:
                     Z[i, j] += rest[i, j]
         if l < len(work.layers) - 1:
             call_address(layer.activation, (Z, A))
-            dropout(A, work.dropout, key + l + 1, rows.start, units.start)
+            dropout(A, layer.dropout, key + l + 1, rows.start, units.start)
 
 
 @linked
@@ -128,8 +128,8 @@ def backward(thread: ThreadContext, m: int, key: int) -> None:
         ops.accumulates, ops.bfloat16 = False, layer.bfloat16
         call_address(layer.backward, (ops, A, layer.weights, layer.delta[rows], units, delta))
         Z, A = below.z[rows, units], below.outputs[rows, units]
-        call_address(below.derivative, (1 - work.dropout, Z, A, delta))
-        dropout(delta, work.dropout, key + l, rows.start, units.start)
+        call_address(below.derivative, (1 - below.dropout, Z, A, delta))
+        dropout(delta, below.dropout, key + l, rows.start, units.start)
     barrier(thread.group)
 
 

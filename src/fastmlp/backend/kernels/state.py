@@ -18,6 +18,8 @@ class LayerState(Struct):
     delta: Matrix
     split: int  # 0, or the row of the weights at which their second half begins
     second_half: Matrix  # that half's part of Z
+    dropout: float  # of its outputs
+    rate_factor: float
     bfloat16: int  # for `Ops.bfloat16`
     # Addresses of compiled code. `architecture.py` gives the signatures.
     forward: int
@@ -38,7 +40,6 @@ class Workspace(Struct):
     can_read_in_place: bool  # then prediction may set `features` in place of those inputs
     features: Matrix  # empty, or the caller's own rows, which have no column of ones
     has_finite_product: bool  # of those rows
-    dropout: float
     input_dropout: float
     label_smoothing: float
     loss: int  # the address of its kernel

@@ -123,7 +123,9 @@ def _update(
     for segment in range(begin, end):
         start, stop = segments[segment, 0] * units, segments[segment, 1] * units
         dW = worker.scratch[:, start - top * units : stop - top * units]
-        cost = update(optimizer, step, layer.start + start, dW, layer.biases - start)
+        cost = update(
+            optimizer, step, layer.start + start, dW, layer.biases - start, layer.rate_factor
+        )
         if step.l2:
             args.regularization[segment] += m * cost
 

@@ -110,10 +110,13 @@ def next_step(optimizer: OptimizerState, batch: int, t: int, weight: float) -> S
 
 
 @kernel
-def update(optimizer: OptimizerState, step: Step, start: int, dW: Matrix, biases: int) -> float:
+def update(
+    optimizer: OptimizerState, step: Step, start: int, dW: Matrix, biases: int, factor: float
+) -> float:
     """Update the parameters from `start` on, whose summed gradient is dW's one row.
 
-    The first `biases` of them are not regularised. Gives the others' L2 cost before the update.
+    `factor` multiplies their step. The first `biases` of them are not regularised. Gives the
+    others' L2 cost before the update.
     """
     rule, count = optimizer.rule, dW.shape[1]
     W = as_matrix(optimizer.parameters, start, 1, count)
@@ -125,7 +128,7 @@ def update(optimizer: OptimizerState, step: Step, start: int, dW: Matrix, biases
         regularized = where(first_lanes(W, biases - i), 0, w)
         squares += regularized * regularized
         g = step.scale * load(dW, 0, i) + step.l2 * regularized
-        change = _rule(rule, (g, M, V, i, step))
+        change = factor * _rule(rule, (g, M, V, i, step))
         if rule != _GRADIENT_ONLY:
             store(W, 0, i, w + change - step.decay * regularized)
     return step.l2 / 2 * total(squares) if step.l2 else 0.0
