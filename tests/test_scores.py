@@ -145,6 +145,8 @@ def test_time_governs_every_split_and_the_saved_model_learns_the_latest_rows(cli
     assert [(len(trained), len(scored)) for trained, scored in splits[2:]] == [(500, 0)] * 2
     assert fastmlp.load("m").predict(dated[-20:]) == pytest.approx(5, abs=0.5)
     assert "never saw" not in report_text(cli, "a.csv")
+    cli("train", "a.csv", "--target", "sales", "--time", "day", "-o", "blend")
+    assert fastmlp.load("blend").predict(dated[-20:]) == pytest.approx(5, abs=0.5)
     folds = splits_of(fastmlp.read_data("a.csv", "sales", time="day"), 1 / 5, 4, 0)
     bounds = [
         (split.train_rows(500).max(), split.scored.min(), split.scored.max()) for split in folds

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from fastmlp.arrays import Array
 from fastmlp.encoding.columns import SQUASH, squash
@@ -41,7 +41,7 @@ class Knots:
     median: float
     high: float
 
-    def locate(self, x: ArrayLike) -> Any:
+    def locate(self, x: Any) -> Any:
         """The number of the knot at each value, with a fraction between knots."""
         return np.interp(x, self.values, np.arange(len(self.values)))
 

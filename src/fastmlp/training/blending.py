@@ -32,6 +32,8 @@ def fit_weights(like: Network, logits: list[Array], targets: Examples) -> Array:
     Z, is_regression = np.hstack(logits), bool(OUTPUTS[net.output].regression_name)
     examples = net.with_inputs(targets, Z)
     is_kept = np.ones(len(logits), bool)
+    # A sum other than 1 calibrates probabilities. It would stretch numbers, to fit these rows' drift.
+    to_one = 100.0 * len(Z) if is_regression else _TO_ONE
 
     def cost(weights: Array) -> tuple[float, Array]:
         net.parameters = weights
@@ -40,8 +42,8 @@ def fit_weights(like: Network, logits: list[Array], targets: Examples) -> Array:
             loss = max(loss, 1e-12)
             loss, gradient = math.log(loss) / 2, gradient / (2 * loss)
         excess, spread = weights.sum() - 1, (weights - weights[is_kept].mean()) * is_kept
-        prior = _TO_ONE * excess**2 + _TO_EQUAL * np.square(spread).sum()
-        slope = 2 * (_TO_ONE * excess + _TO_EQUAL * spread)
+        prior = to_one * excess**2 + _TO_EQUAL * np.square(spread).sum()
+        slope = 2 * (to_one * excess + _TO_EQUAL * spread)
         return loss + prior / len(Z), gradient + slope / len(Z)
 
     # Beside a network that is all but exact, the cost falls too steeply for the search to get there.
@@ -52,5 +54,5 @@ def fit_weights(like: Network, logits: list[Array], targets: Examples) -> Array:
         with one_blas_thread():
             weights = minimize(cost, weights * is_kept, jac=True, bounds=bounds, tol=1e-6).x
         if not (is_small := is_kept & (weights < _LEAST_WEIGHT * weights.sum())).any():
-            return weights
+            return weights / weights.sum() if is_regression else weights
         is_kept &= ~is_small

@@ -96,7 +96,11 @@ class Ensemble:
         for history in like.histories:
             recipe = model.recipe.candidate(history.candidate)
             peers = [h for h in like.histories if h.candidate == history.candidate]
-            epochs = history.best_epoch if recipe.linear else epochs_without_validation(peers)
+            epochs = (
+                history.best_epoch
+                if recipe.linear
+                else epochs_without_validation(peers, recipe.epochs)
+            )
             recipe, number = replace(recipe, epochs=epochs or recipe.epochs), next(self._numbers)
             members.append(Member(number, history.candidate, 0, recipe, history.temperature))
         if results := self._run(members):

@@ -14,7 +14,7 @@ from fastmlp.training.callbacks import Callback, should_stop
 from fastmlp.training.fullbatch import FullBatchTrainer
 
 _ITERATIONS = 15  # at each strength; the last solution is a good start
-_CORNER = 0.005  # within this of 0, the absolute value is rounded off so that L-BFGS can follow it
+_CORNER = 0.015  # within this of 0, the absolute value is rounded off so that L-BFGS can follow it
 
 
 def _ridge(step: int, W: Array) -> tuple[float, Array]:

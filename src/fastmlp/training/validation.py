@@ -13,24 +13,26 @@ from fastmlp.model import metrics
 from fastmlp.model.history import History
 from fastmlp.model.recipe import Recipe
 from fastmlp.nn.network import Network
-from fastmlp.training.callbacks import EarlyStopping
+from fastmlp.training.callbacks import BY_CALLBACK, EarlyStopping
 
 _MOST_LOGITS = 2_000_000  # that calibration looks at
 
 
-def epochs_without_validation(histories: list[History]) -> int:
+def epochs_without_validation(histories: list[History], planned: int) -> int:
     """How long to train on all the rows, given runs that were validated on the latest of them.
 
     It is the last epoch that was about as good as the best. Where the latest rows differ from all
     before them, an early epoch is best by luck, and far too few to learn those rows. So it is
-    never under a quarter of the run.
+    never under half of the `planned` epochs, or of a run that the callback stopped.
     """
     epochs = []
     for history in histories:
         costs = history.validation_costs if history.best_epoch else [0.0] * history.epochs
         lowest = np.nanmin(costs)
         last = np.flatnonzero(costs <= lowest + 0.02 * abs(lowest))[-1] + 1
-        epochs.append(max(last, history.epochs / 4))
+        epochs.append(
+            max(last, (history.epochs if history.stop_reason == BY_CALLBACK else planned) / 2)
+        )
     return math.ceil(np.median(epochs))
 
 
