@@ -1,15 +1,15 @@
 """The types of array that the package passes around, and checks on the numbers in them."""
 
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Indices: TypeAlias = NDArray[np.int64]
+type Array = NDArray[Any]
+type Indices = NDArray[np.int64]
 # Naming SciPy's, pandas' and Polars' classes here would mean importing those libraries.
-Features: TypeAlias = Any  # an array or a sparse matrix, with a row for each example
-TableLike: TypeAlias = Any  # one of those, a data frame, or nested lists
+type Features = Any  # an array or a sparse matrix, with a row for each example
+type TableLike = Any  # one of those, a data frame, or nested lists
 
 
 def is_sparse(X: object) -> bool:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastmlp.backend.aligned import line_length
 from fastmlp.backend.jit.structs import Matrix
 from fastmlp.backend.kernels.panels import Ops
 
-Kernel: TypeAlias = Callable[..., None]  # with annotations that say how to compile it
+type Kernel = Callable[..., None]  # with annotations that say how to compile it
 
 # Work is counted in multiply-adds on 64-byte vectors, of which a core does about 8,000 a microsecond.
 WORK_PER_CALL = 1_000_000_000  # after so much, Python gets a chance to see Ctrl-C

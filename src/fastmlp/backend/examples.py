@@ -125,7 +125,7 @@ class Examples:
 
     def subset(
         self, rows: Indices | slice, X: Features = None, scaling: Array | None = None
-    ) -> "Examples":
+    ) -> Examples:
         """A copy of some rows, with other features and scaling if those are given."""
         Y, classes, weights = (
             a if a is None else a[rows] for a in (self.Y, self.classes, self.weights)

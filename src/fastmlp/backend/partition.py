@@ -72,7 +72,7 @@ class Partition:
                 ):
                     splits[l] = 1 + padded(layer.inputs // 2 - 7, net.dtype)
         self.splits = tuple(splits)
-        self._edges = list(map(_segment_edges, net.layers, self.splits))
+        self._edges = list(map(_segment_edges, net.layers, self.splits, strict=True))
         self.segments = np.array([pair for edges in self._edges for pair in pairwise(edges)])
 
     def count_groups(self, threads: int) -> int:

@@ -9,19 +9,17 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextvars import ContextVar
-from typing import TypeVar
 
 from fastmlp.backend.pool import MAX_THREADS, busy_threads
 from fastmlp.errors import check_range
 
-T = TypeVar("T")
 _fixed = ContextVar[int | None]("fixed", default=None)
 _limit = ContextVar("limit", default=MAX_THREADS)
 _share = ContextVar[Callable[[], int] | None]("share", default=None)  # of a `ThreadBudget`
 
 
 @contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+def setting[T](variable: ContextVar[T], value: T) -> Iterator[None]:
     """Give a context variable a value for the length of a block."""
     token = variable.set(value)
     try:

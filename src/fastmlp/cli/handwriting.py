@@ -61,7 +61,7 @@ def read(
     raise typer.Exit(any("error" in result for result in results))
 
 
-def _print(image: Path, reading: "Reading", is_named: bool) -> None:
+def _print(image: Path, reading: Reading, is_named: bool) -> None:
     if is_named:
         say(f"{image}: {reading.text.replace(chr(10), ' ')}")
     elif reading.digits:

@@ -103,7 +103,7 @@ class ReadOptions:
         Literal["rows", "columns"] | None, Option(help="How a row lists pixels.")
     ] = None
 
-    def open(self, path: Path, **more: Any) -> "Dataset":
+    def open(self, path: Path, **more: Any) -> Dataset:
         """Call `open_data` with these options and `more`."""
         given = vars(self) | more
         shape = whole_numbers("--picture", given.pop("picture") or "", "x")

@@ -116,7 +116,7 @@ def train(
     say(f"\nSaved {model_path}")
 
 
-def _say_scores(outcome: "Outcome") -> None:
+def _say_scores(outcome: Outcome) -> None:
     from fastmlp.model.metrics import score_table
     from fastmlp.model.scoring import repeats_note
 

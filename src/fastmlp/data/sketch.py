@@ -43,10 +43,10 @@ def _hash_rows(X: Any, y_true: Array, columns: Any, steps: Any = None) -> Hashes
     Y = y_true.reshape(len(y_true), -1)
     columns = np.arange(X.shape[1]) if columns is None else columns
     own, labels = (None, None) if steps is None else np.split(steps, [len(columns)])
-    totals = _terms(Y, X.shape[1] + np.arange(Y.shape[1]), labels).sum(axis=1)
+    totals: Array = _terms(Y, X.shape[1] + np.arange(Y.shape[1]), labels).sum(axis=1)
     if is_sparse(X):
         X = X if len(columns) == X.shape[1] else X[:, columns]
-        terms = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
+        terms: Array = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
         return mix(totals + np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr]))
 
     def hash_block(rows: slice) -> Hashes:

@@ -21,7 +21,7 @@ UNNAMED = "unnamed column "  # a frame from a file with no header has this befor
 _FEW_ROWS = 50
 
 
-def as_table(X: Any) -> "Table":
+def as_table(X: Any) -> Table:
     """The table for whatever the user passed. Only a frame from Polars or Arrow imports Polars."""
     if isinstance(X, Table):
         return X
@@ -72,7 +72,7 @@ class Table:
         """These rows, and then those of tables with the same columns."""
         return self._with(np.concatenate([table.data for table in (self, *others)]))
 
-    def drop(self, positions: Collection[int]) -> "Table":
+    def drop(self, positions: Collection[int]) -> Table:
         """The table without some columns."""
         kept = np.delete(np.arange(self.width), list(positions)) if positions else None
         return self if kept is None else Table(self.data[:, kept])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +43,7 @@ class Text:
     codes: NDArray[np.integer[Any]]
 
     @classmethod
-    def of(cls, column: "Column") -> "Text":
+    def of(cls, column: Column) -> Text:
         """Any column as text."""
         if isinstance(column, Text):
             return column
@@ -81,7 +81,7 @@ class Text:
         return unicodedata.normalize("NFKC", joined).lower()
 
     @cached_property
-    def patterns(self) -> "Text":
+    def patterns(self) -> Text:
         """Each value's pattern, in which every digit but a leading zero is a 9.
 
         A million numbers or dates have only a few patterns, and the pattern decides how a value
@@ -96,7 +96,7 @@ class Text:
         raise CellError(f"{preview([self.values[self.codes[row]]])} {problem}", row)
 
 
-Column: TypeAlias = Array | Text  # an array holds numbers or datetime64
+type Column = Array | Text  # an array holds numbers or datetime64
 
 
 def group_codes(column: Column) -> NDArray[np.intp]:

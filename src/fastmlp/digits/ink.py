@@ -1,16 +1,14 @@
 """Separating ink from the background, under shadows, on squared paper, and whichever is darker."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from fastmlp.arrays import Array
 
-Grey: TypeAlias = NDArray[np.uint8]
-Contrast: TypeAlias = NDArray[np.float32]
-Mask: TypeAlias = NDArray[np.bool_]
+type Grey = NDArray[np.uint8]
+type Contrast = NDArray[np.float32]
+type Mask = NDArray[np.bool_]
 
 EIGHT_CONNECTED = np.ones((3, 3), bool)
 _FAINTEST = 0.11  # of the background's brightness; fainter marks are creases and stains

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ from fastmlp.io.images import as_grey, open_grey
 from fastmlp.model.adapters import ModelLike, as_model
 from fastmlp.model.model import Model
 
-ImageLike: TypeAlias = PathLike | Image.Image | ArrayLike
+type ImageLike = PathLike | Image.Image | ArrayLike
 
 MIN_CONFIDENCE = 0.85
 _MAX_SIDE, _MAX_PIXELS = 2100, 1_500_000  # of the image that is worked on

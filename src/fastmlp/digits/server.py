@@ -49,7 +49,7 @@ def _grey_levels(values: Array) -> list[object]:
 
 class _Handler(BaseHTTPRequestHandler):
     timeout = 5
-    server: "DrawingServer"
+    server: DrawingServer
 
     def _is_allowed(self, path: str) -> bool:
         """Another site's page can reach loopback, but it cannot give our name as its own."""

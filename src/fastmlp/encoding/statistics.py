@@ -123,7 +123,7 @@ class Statistic:
     knots: list[tuple[int, Knots]]  # for each mean and then the count: its first row, and its knots
 
     @classmethod
-    def of(cls, X: Array, column: int, other: int | None) -> "Statistic":
+    def of(cls, X: Array, column: int, other: int | None) -> Statistic:
         """So far without knots."""
         keys, codes = np.unique(keys_of(X, column, other), return_inverse=True)
         return cls(keys, codes.astype(np.int32), [])

@@ -122,7 +122,7 @@ class Multilabel:
     answers: Array
 
     @classmethod
-    def of(cls, Y: Array, columns: list[str]) -> "Multilabel | OneHotClasses":
+    def of(cls, Y: Array, columns: list[str]) -> Multilabel | OneHotClasses:
         """From columns of 0 and 1, of booleans, or of yes and no."""
         target = cls(columns, np.arange(2).astype(Y.dtype))
         y_true = target.encode(Y)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) -> "pl.DataFrame":
+def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) -> pl.DataFrame:
     """A row for each row of the data: its id if it has one, the prediction, and any probabilities."""
     import polars as pl
 
@@ -74,7 +74,7 @@ def write_predictions(
         to.flush()
 
 
-def _write_csv(table: "pl.DataFrame", file: BinaryIO, header: bool) -> None:
+def _write_csv(table: pl.DataFrame, file: BinaryIO, header: bool) -> None:
     """Write a table. Text that a spreadsheet would run, or a terminal obey, is defused."""
     import polars as pl
 

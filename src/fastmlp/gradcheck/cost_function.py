@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastmlp.arrays import Array
 from fastmlp.errors import check_choice
 
-Shapes: TypeAlias = Sequence[Sequence[int]]
+type Shapes = Sequence[Sequence[int]]
 
 
 class Unusable(Exception):

@@ -71,7 +71,7 @@ def _as_csv(line: str, number: int, defaults: list[str]) -> str:
         try:
             for at, value in zip(pairs[::2], pairs[1::2], strict=True):
                 cells[int(at)] = value
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise ValueError(
                 f"line {number} is not pairs of an attribute's number and a value"
             ) from None

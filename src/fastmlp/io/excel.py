@@ -33,7 +33,9 @@ def read_excel(path: Path, options: Options) -> Source:
         choice = f"choose one of the sheets {preview(sheet.name for sheet in tables)} with --sheet"
         raise ValueError(choice if tables else "it holds no data")
     exact = book.load_sheet(tables[0].name, header_row=None, skip_rows=0, dtypes="float")
-    frame = pl.DataFrame(list(map(_as_text, tables[0].to_polars(), exact.to_polars())))
+    frame = pl.DataFrame(
+        list(map(_as_text, tables[0].to_polars(), exact.to_polars(), strict=False))
+    )
     # A number that Excel stores has a decimal point here, whatever the cells of text have.
     rows, lines = frame.head(300).fill_null("").rows(), np.arange(frame.height) + 1
     grid = Grid(rows, lines[:300].tolist(), replace(options, decimal="."))

@@ -30,7 +30,7 @@ def _collect(query: pl.LazyFrame, files: list[Path]) -> pl.DataFrame:
     """A query's rows. Only if it fails are the parts compared, since that opens each again."""
     try:
         return query.collect()
-    except (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError):
+    except pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError:
         first = pl.read_parquet_schema(files[0])
         for file, own in zip(files, map(pl.read_parquet_schema, files), strict=True):
             for name in first | own:

@@ -25,7 +25,7 @@ def _detect_encoding(content: bytes) -> str:
 
 def read_text(
     path: Path, encoding: str | None, size: int | None = None
-) -> Generator[tuple[str, bool], None, None]:
+) -> Generator[tuple[str, bool]]:
     """Chunks of about this size, or else the whole, and for each whether it is the last."""
     if not encoding and b"\0" in (start := read_bytes(path, 2**16)):
         encoding = _detect_encoding(start)  # UTF-16, whose lines cannot be found as bytes

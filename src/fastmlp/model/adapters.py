@@ -1,6 +1,6 @@
 """Whatever a user may pass as a model, as a `Model`."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +12,7 @@ from fastmlp.model.model import Model
 from fastmlp.nn.network import Network
 
 _OUTPUTS = {"logistic": "sigmoid", "softmax": "softmax", "identity": "linear", "exp": "poisson"}
-MLP: TypeAlias = Any  # scikit-learn's `MLPClassifier` or `MLPRegressor`, or our drop-in for it
+type MLP = Any  # scikit-learn's `MLPClassifier` or `MLPRegressor`, or our drop-in for it
 
 
 class Estimator(Protocol):
@@ -21,7 +21,7 @@ class Estimator(Protocol):
     def get_params(self) -> dict[str, object]: ...
 
 
-ModelLike: TypeAlias = Model | Network | Estimator
+type ModelLike = Model | Network | Estimator
 
 
 def as_model(model: ModelLike) -> Model:

@@ -61,7 +61,7 @@ class Evaluation:
         self._sums["cost"] = weights.sum() * cost
 
     @staticmethod
-    def merged(parts: Iterable["Evaluation"]) -> "Evaluation":
+    def merged(parts: Iterable[Evaluation]) -> Evaluation:
         """One evaluation of many blocks of rows. Only the scores of rankings come from a sample."""
         rest, every = iter(parts), 1
         whole = next(rest)
@@ -155,7 +155,7 @@ class Evaluation:
         hits, actual, predicted = self._sums["counts"]
         totals = np.array([predicted, actual, (actual + predicted) / 2])
         scores = (hits / totals.clip(1e-300)).tolist()
-        return list(map(ClassScore, names, *scores, self._sums["rows"].tolist()))
+        return list(map(ClassScore, names, *scores, self._sums["rows"].tolist(), strict=True))
 
     @property
     def confusion(self) -> NDArray[np.int64]:
@@ -206,7 +206,7 @@ class Evaluation:
             return {**summary, "targets": self._targets()}
         return {**summary, "classes": [score._asdict() for score in self.classes]}
 
-    def add_l2_cost(self, model: Model, lam: float) -> "Evaluation":
+    def add_l2_cost(self, model: Model, lam: float) -> Evaluation:
         """Add the exercise's lam / (2 m) * sum(weights**2) to the cost."""
         check_range("lambda", lam, 0)
         self._l2_cost += float(np.mean([net.l2_cost(lam / self.rows) for net in model.networks]))

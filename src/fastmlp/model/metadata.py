@@ -1,14 +1,13 @@
 """What a model records about its training."""
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from fastmlp.arrays import Indices
 from fastmlp.data.sketch import Sketch
 from fastmlp.model.history import History
 from fastmlp.model.recipe import Recipe
 
-Scores: TypeAlias = dict[str, float]  # by the names in `metrics.METRICS`
+type Scores = dict[str, float]  # by the names in `metrics.METRICS`
 
 
 @dataclass

@@ -5,19 +5,20 @@ Most scores come from sums over the rows, so that blocks of rows can be merged e
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastmlp.arrays import Array
 from fastmlp.model.metadata import Scores
 
-Sums: TypeAlias = dict[str, Any]  # numbers and arrays, each weighted by the rows' weights
-Rankings: TypeAlias = Iterator[tuple[Array, Array]]
+type Sums = dict[str, Any]  # numbers and arrays, each weighted by the rows' weights
+type Rankings = Iterator[tuple[Array, Array]]
 
 
 def class_sums(y_pred: Array, y_true: Array, weights: Array) -> Sums:
     """Its "counts" are each class's true positives, actual positives and predicted positives."""
+    decided: Array
     if y_true.ndim == 1:
         decided, given = y_pred.argmax(axis=1), y_pred[np.arange(len(y_true)), y_true, None]
         pairs = (y_true, weights * (decided == y_true)), (y_true, weights), (decided, weights)

@@ -4,7 +4,7 @@ import operator
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fastmlp.nn.embedding import WIDTHS
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.nn.schedules import SCHEDULES
 
-Settings: TypeAlias = Mapping[str, Any]  # some of a recipe's fields, by name
+type Settings = Mapping[str, Any]  # some of a recipe's fields, by name
 FULL_BATCH = ("lbfgs", "cg", "tnc")
 # Each first-order solver's update rule, and its default learning rate, beta1 and beta2.
 FIRST_ORDER = {

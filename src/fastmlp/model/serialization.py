@@ -7,7 +7,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -24,7 +24,7 @@ from fastmlp.nn.network import Network
 VERSION = 2
 _KEY, _CHECKSUM = "fastmlp", "xxh3_64"
 _LAYERS = {layer.__name__: layer for layer in (Dense, Embedding, Blend)}
-Builders: TypeAlias = Mapping[str, Callable[..., object]]  # by the name of the kind that they build
+type Builders = Mapping[str, Callable[..., object]]  # by the name of the kind that they build
 
 
 def write_document(path: PathLike, kind: str, value: object) -> None:

@@ -6,7 +6,6 @@ A new one is an entry here and nothing else. Without an `onnx` rule, ONNX export
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -25,10 +24,8 @@ from fastmlp.backend.language import (
     where,
 )
 
-Graph: TypeAlias = Callable[
-    ..., str
-]  # `graph("Add", a, b)` adds an ONNX node, and names its result
-OnnxRule: TypeAlias = Callable[[Graph, str], str]
+type Graph = Callable[..., str]  # `graph("Add", a, b)` adds an ONNX node, and names its result
+type OnnxRule = Callable[[Graph, str], str]
 
 
 @dataclass(frozen=True)

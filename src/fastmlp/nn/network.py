@@ -300,7 +300,7 @@ def dense_layers(sizes: Sequence[int], activation: str | Sequence[str]) -> list[
             f"give one activation, or one for each of the hidden layers, which are {sizes[1:-1]}; "
             f"got {list(activation)}"
         )
-    return list(map(Dense, sizes, sizes[1:], [*activation, "identity"]))
+    return list(map(Dense, sizes[:-1], sizes[1:], [*activation, "identity"], strict=True))
 
 
 def _check_theta(l: int, theta: Array, new: ArrayLike) -> None:

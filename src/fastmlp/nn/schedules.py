@@ -1,14 +1,13 @@
 """Learning rate schedules: the fraction of the peak rate, given the progress of training from 0 to 1."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from fastmlp.arrays import Array
 
 # From the number of updates so far and of batches to come: their learning rate, or one for each.
-Schedule: TypeAlias = Callable[[int, int], Array | float]
+type Schedule = Callable[[int, int], Array | float]
 _WARM_UP = 0.05
 
 

@@ -73,7 +73,7 @@ def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24
     # Mistakes get a scale of their own, or the diagonal would drown them.
     layers = (np.where(np.eye(n), counts, 0), "Blues"), (errors, "Oranges")
     for values, colours in layers:
-        norm = PowerNorm(0.7, 0, 2 * max(values.max(), 1))
+        norm = PowerNorm(0.7, 0, 2 * max(float(values.max()), 1))
         axes.imshow(np.ma.masked_equal(values, 0), cmap=colours, norm=norm, interpolation="none")
     font_size = 11 if n <= 5 else 9 if n <= 10 and counts.max() < 1000 else 8
     for row, column in np.argwhere(counts):

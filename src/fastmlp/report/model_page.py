@@ -144,7 +144,7 @@ def _cells(data: Dataset) -> list[str]:
     rows = X.rows() if hasattr(X, "rows") else X.tolist()
     digits = 7 if getattr(X, "dtype", None) == np.float32 else 12
     cells = [[_cell(value, digits) for value in row] for row in rows]
-    return ["; ".join(map("{} = {}".format, names, row)) for row in cells]
+    return ["; ".join(map("{} = {}".format, names, row, strict=False)) for row in cells]
 
 
 def _cell(value: object, digits: int) -> str:

@@ -34,6 +34,6 @@ class Weights:
         held = [*mlp.coefs_, *mlp.intercepts_]
         return (
             len(held) == len(self._views)
-            and all(map(is_, held, self._views))
+            and all(map(is_, held, self._views, strict=False))
             and (mlp.activation, mlp.out_activation_) == self._activations
         )

@@ -3,11 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from fastmlp.model.history import History
 
-Callback: TypeAlias = Callable[[History], object]  # to stop training, it returns True or the reason
+type Callback = Callable[[History], object]  # to stop training, it returns True or the reason
 BY_CALLBACK = "stopped by the callback"
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from fastmlp.backend import (
     ThreadBudget,
@@ -16,7 +16,6 @@ from fastmlp.backend import (
     use_threads,
 )
 
-T = TypeVar("T")
 Jobs = Sequence[tuple[object, ...]]
 _PATIENCE = 60  # seconds without a result, after which a cluster must have a worker
 
@@ -65,7 +64,7 @@ def on_cluster(address: str | None) -> Iterator[None]:
         yield
 
 
-def run_all(
+def run_all[T](
     function: Callable[..., T], shared: object, jobs: Jobs, lost: Any = None
 ) -> Iterator[tuple[int, T]]:
     """Each job's number and `function(shared, *job)`, as they finish. They share the threads.
@@ -91,7 +90,7 @@ def run_all(
             budget.is_cancelled = True  # after an error or Ctrl-C, some are still running
 
 
-def _on_dask(
+def _on_dask[T](
     client: Any, function: Callable[..., T], shared: object, jobs: Jobs, lost: Any
 ) -> Iterator[tuple[int, T]]:
     """Straight to the backend's client: joblib would ignore a lone worker, and give up on a lost one."""
@@ -129,18 +128,18 @@ def _on_dask(
         client.cancel([data, *futures])
 
 
-def _with_autocast(enabled: bool | None, function: Callable[..., T], *arguments: object) -> T:
+def _with_autocast[T](enabled: bool | None, function: Callable[..., T], *arguments: object) -> T:
     """Another thread or process does not inherit the caller's context."""
     with autocast(enabled):
         return function(*arguments)
 
 
-def _alone(number: int, function: Callable[..., T], *arguments: object) -> tuple[int, T]:
+def _alone[T](number: int, function: Callable[..., T], *arguments: object) -> tuple[int, T]:
     with use_threads(1):
         return number, function(*arguments)
 
 
-def _sharing(
+def _sharing[T](
     budget: ThreadBudget, number: int, function: Callable[..., T], *arguments: object
 ) -> tuple[int, T]:
     with budget.running(number):

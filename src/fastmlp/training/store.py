@@ -4,7 +4,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -18,7 +18,7 @@ from fastmlp.encoding.encoders import MatrixEncoder, TableEncoder
 from fastmlp.model.model import Model
 from fastmlp.training.loaders import Block, BlockLoader
 
-Adapter: TypeAlias = Callable[
+type Adapter = Callable[
     [Examples, Indices], Examples
 ]  # of a copy of some rows, given their numbers
 

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from fastmlp.nn.schedules import Schedule
 from fastmlp.training.callbacks import Callback, should_stop
 from fastmlp.training.loaders import Block
 
-Epochs: TypeAlias = Callable[[int], Iterable[Block]]  # the rows of the epoch with this number
+type Epochs = Callable[[int], Iterable[Block]]  # the rows of the epoch with this number
 
 
 class Trainer:

@@ -58,7 +58,7 @@ def _read_journal(path: Path, keys: list[str]) -> dict[str, Result]:
         done = json.loads(path.read_text())
         if not all(isinstance(r, str) or len(list(map(float, r))) == 2 for r in done.values()):
             raise ValueError
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise ValueError(f"{path} is a damaged trials file; delete it to start again") from None
     if done and done.keys().isdisjoint(keys):
         raise ValueError(

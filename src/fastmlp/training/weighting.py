@@ -1,7 +1,7 @@
 """Weights of classes and rows."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fastmlp.arrays import Array
 from fastmlp.encoding.targets import Classes, Target
 from fastmlp.errors import check_range
 
-ClassWeight: TypeAlias = str | Mapping[Any, float] | None
+type ClassWeight = str | Mapping[Any, float] | None
 
 
 def class_weights(

@@ -9,7 +9,7 @@ import threading
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -22,9 +22,8 @@ from fastmlp.backend.jit.cache import KernelCache
 from fastmlp.backend.jit.primitives import external, symbol
 from fastmlp.backend.jit.structs import numba_type
 
-Function: TypeAlias = Callable[..., Any]
-Precision: TypeAlias = np.dtype[np.floating]
-F = TypeVar("F", bound=Function)
+type Function = Callable[..., Any]
+type Precision = np.dtype[np.floating]
 
 # Kernels allocate nothing, so reference counting is off: threads would fight over the counters.
 # There is no fastmath either, since NaN must propagate and sums must keep their order.
@@ -34,23 +33,23 @@ _linked: list[Function] = []
 _in_use: list[object] = []  # keeps machine code alive while kernels hold its address
 
 
-def kernel(function: F) -> F:
+def kernel[F: Function](function: F) -> F:
     """Make a function callable from compiled code."""
     return register_jitable(**_OPTIONS)(function)
 
 
-def inline(function: F) -> F:
+def inline[F: Function](function: F) -> F:
     """A kernel that is always merged into its caller."""
     _fingerprint(_folder_of(function))  # now, while the files are those that were imported
     return register_jitable(**_OPTIONS, forceinline=True)(function)
 
 
-def inline_ir(function: F) -> F:
+def inline_ir[F: Function](function: F) -> F:
     """A large kernel with one caller. Inlined in Numba's IR, it is optimised only once."""
     return cast(F, numba.njit(**_OPTIONS, inline="always")(function))
 
 
-def linked(function: F) -> F:
+def linked[F: Function](function: F) -> F:
     """A large kernel with many callers. It is compiled and cached once, and called by its name.
 
     Numba would otherwise optimise it again inside every kernel above it. Its arguments' types come

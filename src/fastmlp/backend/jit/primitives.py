@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from fastmlp.backend.jit.structs import WORD
 from fastmlp.backend.jit.views import Builder, Context, Signature, Value, Values, advance, open_view
 
-Intrinsic: TypeAlias = Callable[..., Any]  # only compiled code can call it
+type Intrinsic = Callable[..., Any]  # only compiled code can call it
 
 
 class Emitter:

@@ -7,7 +7,7 @@ loaded from and stored to matrices with contiguous rows, and never touch memory 
 import contextlib
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -19,8 +19,8 @@ from fastmlp.backend.jit.primitives import Emitter, call, primitive
 from fastmlp.backend.jit.structs import WORD
 from fastmlp.backend.jit.views import Builder, Context, Signature, Value, Values, View, index_view
 
-Vector: TypeAlias = Any
-Elementwise: TypeAlias = Callable[..., Any]  # a function of vectors
+type Vector = Any
+type Elementwise = Callable[..., Any]  # a function of vectors
 INT = ir.IntType(32)
 SHORT = 4  # lanes
 

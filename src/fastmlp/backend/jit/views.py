@@ -6,18 +6,18 @@ compilation. Here a slice only clamps to the array's end.
 
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, models, register_model
 
 # What code generators pass around. Numba's own classes for the last two are barely annotated.
-Builder: TypeAlias = ir.IRBuilder
-Value: TypeAlias = ir.Value
-Values: TypeAlias = Sequence[Value]
-Context: TypeAlias = Any
-Signature: TypeAlias = Any
+type Builder = ir.IRBuilder
+type Value = ir.Value
+type Values = Sequence[Value]
+type Context = Any
+type Signature = Any
 
 
 class View(types.Array):
