@@ -2,35 +2,44 @@
 
     python benchmarks/ablation.py tables|images
 
-Tables are the TUNING ones. Images are scored on the last 10,000 training images, never on a test
-split, as the mean of five seeds.
+No test split is used. Medium tables are scored on a fifth of their training rows, and the small
+TUNING ones on one fold. Images are scored on the last 10,000 training images, as the mean of five seeds.
 Each figure is the variant's error over the recipe's own, so above 1 means that the part pays.
 """
 
+import contextlib
+import functools
 import sys
-import warnings
+from unittest.mock import patch
 
 import numpy as np
-from joblib import Parallel, delayed
 
 import fastmlp
 import table_sets
+import tables
+from fastmlp.encoding import knots, statistics
+from fastmlp.training import auto, parametrizations
 from timing import geometric_mean
 from workloads import FASHION, MNIST, images
 
+MEDIUM = "satimage cpu_act heloc bank_churn elevators magic kc_houses amazon_access lecture_ratings"
+# Changes to the recipe's fields, or to the constants behind the parts that have none.
 TABLE_VARIANTS = {
-    "no piecewise-linear encoding": {"bins": 0},
+    "another seed": {},
+    "one-hot and piecewise-linear inputs": {"embedding": 0, "bins": 16},
+    "no knots": {"bins": 1, "steps": 0},
     "no steps": {"steps": 0},
-    "one network": {"ensemble": 1},
-    "no validation or best epoch": {"validation_fraction": 0.0},
+    "no spikes": patch.object(knots, "_MOST_SPIKES", 0),
+    "no cosines": patch.object(parametrizations, "_AMPLITUDE", 0),
+    "no ranks": {"ranks": False},
+    "one learning rate": {"embedding_rate": 1.0},
+    "no target statistics": {"statistics": False},
+    "no pairs": patch.object(statistics, "_MOST_PAIRS", 0),
+    "a row for every category": {"min_count": 1},
+    "nine networks of one kind": {"ensemble": 9},
+    "no linear model": patch.object(auto, "_linear_models", lambda *_: []),
+    "no adapting": {"adapt": False},
     "no label smoothing": {"label_smoothing": 0.0},
-    "no calibration": {"calibrate": False},
-    "no dropout": {"dropout": 0.0},
-    "no weight decay": {"weight_decay": 0.0},
-    "constant rate": {"schedule": "constant"},
-    "beta2 0.999": {"beta2": 0.999},
-    "20 epochs": {"epochs": 20},
-    "one hidden layer": {"hidden": (128,)},
 }
 IMAGE_VARIANTS = {
     "float32": {"autocast": False},
@@ -44,29 +53,25 @@ IMAGE_VARIANTS = {
 }
 
 
-def on_table(name, changes):
-    warnings.simplefilter("ignore", fastmlp.DataWarning)
-    kinds = {"classify": fastmlp.Classifier, "regress": fastmlp.Regressor}
-    return table_sets.cross_validate(
-        name, lambda task: kinds[task](recipe=changes, random_state=0), 2
-    )
+def on_tables(changes, seed=0):
+    """The errors on the medium tables, and the log losses or RMSEs on the small ones."""
+    is_recipe = isinstance(changes, dict)
+    settings = {"recipe": changes if is_recipe else "auto", "random_state": seed}
+    with contextlib.nullcontext() if is_recipe else changes:
+        medium = [tables.run(name, True, **settings)[0] for name in MEDIUM.split()]
+        make = functools.partial(tables.ours, **settings)
+        small = np.array([table_sets.cross_validate(name, make, 1) for name in table_sets.TUNING])
+    return np.array(medium), np.where(np.isnan(small[:, 1]), small[:, 0], small[:, 1])
 
 
-def tables():
-    def run(changes):
-        return np.array(
-            Parallel(-1)(delayed(on_table)(name, changes) for name in table_sets.TUNING)
-        )
-
-    base = run({})
-    is_classes = np.isfinite(base[:, 1])
-    print(f"{'':<30}{'error rate':>12}{'log loss':>12}{'RMSE':>12}")
+def table_parts():
+    base = on_tables({})
+    print(f"{'':<40}{'medium':>8}{'worst':>8}{'small':>8}{'worst':>8}")
     for what, changes in TABLE_VARIANTS.items():
-        ratios = run(changes) / base
-        parts = ratios[is_classes, 0], ratios[is_classes, 1], ratios[~is_classes, 0]
-        print(
-            f"{what:<30}" + "".join(f"{geometric_mean(part):>12.3f}" for part in parts), flush=True
-        )
+        found = on_tables(changes, seed=int(changes == {}))
+        ratios = [own / usual for own, usual in zip(found, base, strict=True)]
+        figures = "".join(f"{geometric_mean(r):>8.3f}{r.max():>8.2f}" for r in ratios)
+        print(f"{what:<40}{figures}", flush=True)
 
 
 def image_sets():
@@ -90,4 +95,4 @@ def image_sets():
 
 
 if __name__ == "__main__":
-    {"tables": tables, "images": image_sets}[sys.argv[1]]()
+    {"tables": table_parts, "images": image_sets}[sys.argv[1]]()

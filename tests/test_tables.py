@@ -158,9 +158,9 @@ def test_text_from_the_shell(cli):
     assert cli.json("evaluate", "m", "a.csv")["training_rows"] > 500
     assert len(cli("predict", "m", "a.csv").splitlines()) == 801
     cli("report", "m", "a.csv", "-o", "r.html")
-    assert "effort must be one of" in cli.error("train", "a.csv", "--effort", "most")
+    assert "effort must be one of" in cli.error("train", "a.csv", "-o", "m", "--effort", "most")
     assert "only the automatic" in cli.error(
-        "train", "a.csv", "--effort", "best", "--recipe", "classic"
+        "train", "a.csv", "-o", "m", "--effort", "best", "--recipe", "classic"
     )
 
 
