@@ -71,7 +71,9 @@ def errors():
     for name in INDEX.index:
         (default, took), (fast, took_fast) = run(name), run(name, effort="fast")
         rows.append([default / INDEX.catboost[name], fast / INDEX.lightgbm[name], took_fast / took])
-        print(f"{name:<22}{rows[-1][0]:.3f} in {took:5.2f} s; fast {rows[-1][1]:.3f} in {took_fast:.2f} s")
+        print(
+            f"{name:<22}{rows[-1][0]:.3f} in {took:5.2f} s; fast {rows[-1][1]:.3f} in {took_fast:.2f} s"
+        )
     default, fast, times = np.array(rows).T
     verdict("Error over CatBoost's", geometric_mean(default), at_most=0.92)
     verdict("  median", np.median(default), at_most=0.98)
@@ -126,8 +128,15 @@ def predict_times(name):
     (peer, frame), model = catboost(name, X), ours(INDEX.task[name]).fit(X, y)
     trees.fit(typed, y), peer.fit(frame, y)
     one = frame[:1]
-    contenders = {"ours": (model, many), "trees": (trees, many), "one": (model, one), "peer": (peer, one)}
-    return race({key: functools.partial(m.predict, rows) for key, (m, rows) in contenders.items()}, 3)
+    contenders = {
+        "ours": (model, many),
+        "trees": (trees, many),
+        "one": (model, one),
+        "peer": (peer, one),
+    }
+    return race(
+        {key: functools.partial(m.predict, rows) for key, (m, rows) in contenders.items()}, 3
+    )
 
 
 def prediction():

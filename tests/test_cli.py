@@ -27,7 +27,7 @@ def test_classic_training_then_predict_and_evaluate(cli, mat, digits):
     assert report["training"]["accuracy"] > report["held_out"]["accuracy"] > 0.85
     header, *lines = cli("predict", "m", mat).splitlines()
     assert header == "prediction"
-    expected = precision_recall_fscore_support(digits[1][::5], list(map(int, lines)))
+    expected = precision_recall_fscore_support(digits[1][::5], list(map(int, lines)), average=None)
     classes = cli.json("evaluate", "m", mat)["classes"]
     assert classes[-1]["name"] == "0"
     for key, values in zip(("precision", "recall", "f1", "rows"), expected, strict=True):

@@ -242,6 +242,17 @@ def test_the_users_settings_hold_for_every_candidate():
         Regressor(recipe={"candidates": [{}, {"dtype": "float64"}]}).fit(X, y)
 
 
+@pytest.mark.parametrize("first_member", [0, 4, 6])
+def test_a_callback_that_stops_in_any_round_leaves_a_trained_model(first_member):
+    X = np.random.default_rng(0).uniform(-1, 1, (900, 2))
+    y = X[:, 0] * X[:, 1]
+
+    def stop(history):
+        return history.member >= first_member and history.epochs == (2 if first_member else 12)
+
+    assert Regressor(callback=stop, random_state=0).fit(X, y).score(X, y) > 0.8
+
+
 def test_a_race_resumes_from_its_second_round(cli, monkeypatch):
     X, y = shops(3500)
     X.assign(target=y).to_csv("a.csv", index=False)

@@ -46,8 +46,9 @@ def _hash_rows(X: Any, y_true: Array, columns: Any, steps: Any = None) -> Hashes
     totals: Array = _terms(Y, X.shape[1] + np.arange(Y.shape[1]), labels).sum(axis=1)
     if is_sparse(X):
         X = X if len(columns) == X.shape[1] else X[:, columns]
-        terms: Array = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
-        return mix(totals + np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr]))
+        terms = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
+        sums: Array = np.append(np.uint64(0), terms.cumsum())
+        return mix(totals + np.diff(sums[X.indptr]))
 
     def hash_block(rows: slice) -> Hashes:
         return _terms(X[rows].take(columns, axis=1), columns, own).sum(axis=1)

@@ -15,6 +15,9 @@ _FOR_ANY_SOLVER = (
 )
 _RIDGE = {"linear": "ridge", "hidden": (), "epochs": 12, "patience": 2, "calibrate": False}
 _LASSO = {**_RIDGE, "linear": "lasso", "epochs": 8}
+_ALSO_FOR_LINEAR = (
+    "output loss_setting metric keep_best validation_fraction dtype autocast embedding statistics"
+)
 _MOST_LINEAR_OUTPUTS = 100
 
 # The kinds of network for a table, as changes to `_USUAL`. Their epochs are for 6,000 rows.
@@ -92,8 +95,12 @@ def choose(
 
 
 def _candidates(kinds: list[Settings], outputs: int, given: Settings) -> list[Settings]:
-    """Those that the user's settings leave. A number of networks asks for a plain average."""
-    has_linear = "hidden" not in given and outputs <= _MOST_LINEAR_OUTPUTS
+    """Those that the user's settings leave.
+
+    Whoever sets a network's layers or training wants a network, and whoever sets their number wants
+    a plain average.
+    """
+    has_linear = given.keys() <= set(_ALSO_FOR_LINEAR.split()) and outputs <= _MOST_LINEAR_OUTPUTS
     candidates = [
         kind if "linear" in kind else {name: v for name, v in kind.items() if name not in given}
         for kind in kinds

@@ -47,6 +47,11 @@ class _EnsembleCallback:
         """Those of the network that has come furthest."""
         return max(self._epochs.values(), default=0)
 
+    @property
+    def has_stopped(self) -> bool:
+        """Whether the callback has asked to."""
+        return self.last_epoch < math.inf
+
     def plan(self, members: list[Member], until: float) -> None:
         """These networks take the progress up to this fraction."""
         self._planned = {m.number: m.recipe.epochs for m in members if not m.recipe.linear}
@@ -59,7 +64,7 @@ class _EnsembleCallback:
             self._epochs[history.member] = history.epochs
             done = sum(self._epochs.get(number, 0) for number in self._planned)
             history.progress = float(np.interp(done, (0, sum(self._planned.values())), self._span))
-            if self.last_epoch == math.inf and self._callback and self._callback(history):
+            if not self.has_stopped and self._callback and self._callback(history):
                 is_behind = history.epochs < self.most_epochs / 2
                 self.last_epoch = 0 if is_behind else history.epochs  # no use in more like this one
         return history.epochs >= self.last_epoch
@@ -86,54 +91,48 @@ class Ensemble:
             self._race(model)
             return
         recipe = replace(recipe, candidates=())
-        if results := self._run(self._members({0: recipe}, range(recipe.ensemble))):
-            self._keep(model, results)
-            model.training.recipe = replace(recipe, ensemble=len(results))
+        self._keep(model, self._run(self._members({0: recipe}, range(recipe.ensemble))))
+        model.training.recipe = replace(recipe, ensemble=len(model.networks))
 
     def train_like(self, model: Model, like: Model) -> None:
         """The networks of an earlier model again, each for as long as was best then."""
         members = []
         for history in like.histories:
             recipe = model.recipe.candidate(history.candidate)
-            peers = [h for h in like.histories if h.candidate == history.candidate]
-            epochs = (
-                history.best_epoch
-                if recipe.linear
-                else epochs_without_validation(peers, recipe.epochs)
-            )
-            recipe, number = replace(recipe, epochs=epochs or recipe.epochs), next(self._numbers)
-            members.append(Member(number, history.candidate, 0, recipe, history.temperature))
-        if results := self._run(members):
-            self._keep(model, results)
-            kept = [result.member.number for result in results]
-            # Its curves are those that say something about overfitting.
-            model.training.histories = [like.histories[number] for number in kept]
-            if like.blend:
-                weights = like.blend.parameters
-                model.blend = blend_network(
-                    like.blend, weights[kept] * weights.sum() / weights[kept].sum()
-                )
+            if not recipe.linear:
+                peers = [h for h in like.histories if h.candidate == history.candidate]
+                recipe = replace(recipe, epochs=epochs_without_validation(peers, recipe.epochs))
+            elif history.best_epoch:
+                recipe = replace(recipe, epochs=history.best_epoch)
+            members.append(Member(len(members), history.candidate, 0, recipe, history.temperature))
+        self._keep(model, results := self._run(members))
+        kept = [result.member.number for result in results]
+        # Its curves are those that say something about overfitting.
+        model.training.histories = [like.histories[number] for number in kept]
+        if like.blend:
+            weights = like.blend.parameters
+            scale = weights.sum() / weights[kept].sum()
+            model.blend = blend_network(like.blend, scale * weights[kept])
 
     def _race(self, model: Model) -> None:
         """Train every candidate on the first fold, and those that earn the most weight on the rest."""
         recipe = model.recipe
         members = self._members(dict(enumerate(recipe.members)), range(1))
         later = recipe.finalists * (recipe.ensemble - 1)
-        if not (results := self._run(members, len(members) / (len(members) + later), True)):
-            return
+        results = self._run(members, len(members) / (len(members) + later), gives_logits=True)
         firsts, weights = {r.member.candidate: r for r in results}, self._weigh(model, results)
         trailing = [k for k in weights if not firsts[k].member.recipe.linear][recipe.finalists :]
-        finalists = [firsts[k] for k in weights if k not in trailing]
-        results, members = finalists.copy(), []
-        for first in finalists if self._on_epoch.last_epoch == math.inf and later else ():
+        results, members = [firsts[k] for k in weights if k not in trailing], []
+        outgrown = []
+        for first in results if later and not self._on_epoch.has_stopped else ():
             adapted = _adapt(first.member.recipe, first.history, len(self._data.sampled_rows))
             if is_outgrown := adapted.epochs > 2 * first.member.recipe.epochs:
-                results.remove(first)
+                outgrown.append(first)
             folds = range(0 if is_outgrown else 1, recipe.ensemble)
             members += self._members({first.member.candidate: adapted}, folds)
-        if members and not (more := self._run(members, 1, True)):
-            return
-        results += more if members else []
+        results += self._run(members, gives_logits=True)
+        if not self._on_epoch.has_stopped:
+            results = [result for result in results if result not in outgrown]
         weights = self._weigh(model, results)
         results = [r for k in weights for r in results if r.member.candidate == k]
         self._keep(model, results)
@@ -148,7 +147,7 @@ class Ensemble:
     def _run(
         self, members: list[Member], progress: float = 1.0, gives_logits: bool = False
     ) -> list[_Result]:
-        """Train some networks side by side. Gives none if they were interrupted."""
+        """Train some networks side by side."""
         data, checkpoints, on_epoch = self._data, self._checkpoints, self._on_epoch
         on_epoch.plan(members, progress)
         # Other processes can see neither the callback nor the checkpoints, nor a store's files.
@@ -164,12 +163,10 @@ class Ensemble:
                     if state and checkpoints:
                         checkpoints.record(members[waiting[job]].number, state)
         except BaseException:
-            on_epoch.last_epoch = (
-                0  # after an error or Ctrl-C, the other threads end with their epoch
-            )
+            on_epoch.last_epoch = 0  # so that the other threads end with their epoch
             raise
-        if not all(states):
-            return []
+        if not all(states):  # Ctrl-C, which the checkpoints held back until each state was recorded
+            raise KeyboardInterrupt
         pairs = zip(members, states, strict=True)
         results = [_Result(member, History(**state["history"]), state) for member, state in pairs]
         # A network that the callback cut off far behind the others would only spoil the ensemble.
@@ -214,7 +211,7 @@ def _adapt(recipe: Recipe, history: History, rows: int) -> Recipe:
     costs = np.maximum(history.validation_costs, 1e-30)
     gain = costs[: (len(costs) + 1) // 2].min() / costs[-1]
     if gain > _UNDERFIT:
-        growth = min(gain**3, np.clip(8000 / rows, 1.5, 4))
+        growth = min(gain**2.5, np.clip(16_000 / rows, 1.5, 8))
         return replace(recipe, epochs=round(recipe.epochs * growth))
     epochs = max(round(_PAST_PEAK * (history.best_epoch or history.epochs)), recipe.epochs // 3)
     return replace(recipe, epochs=min(epochs, recipe.epochs))
