@@ -12,7 +12,6 @@ from fastmlp.backend.jit.vector import (
     lanes,
     largest,
     load,
-    load_short,
     store,
     total,
     where,

@@ -1,24 +1,50 @@
 """The embedding layer, for categories and for numbers alike."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastmlp.arrays import Array
-from fastmlp.backend.language import Matrix, Ops, filled, inline, load_short, store
+from fastmlp.backend.language import Matrix, Ops, inline
 from fastmlp.errors import check_choice, check_range
 from fastmlp.nn.activations import Graph
 from fastmlp.nn.layers import Layer
 
-WIDTHS = (1, 2, 4)  # each fits in a short vector, and divides a thread's part of the units
+WIDTHS = (1, 2, 4)  # each has loops of its own, and divides a thread's part of the units
 
 
 @inline
-def _between(position: float, rows: int) -> tuple[int, int, float]:
+def _between(position: Any, rows: int) -> tuple[int, int, Any]:
     """The two rows of the table that a position lies between, and how far it is from the first."""
     below = min(max(int(position), 0), rows - 1)
-    return below, min(below + 1, rows - 1), position - np.float32(below)  # type: ignore[return-value]
+    return below, min(below + 1, rows - 1), position - np.float32(below)
+
+
+@inline
+def _interpolate(width: int, positions: Matrix, W: Matrix, Z: Matrix) -> None:
+    for i in range(len(Z)):
+        for j in range(Z.shape[1] // width):
+            below, above, t = _between(positions[i, j], len(W))
+            for k in range(width):
+                Z[i, j * width + k] = W[below, k] + t * (W[above, k] - W[below, k])
+
+
+@inline
+def _scatter(
+    width: int, positions: Matrix, rows: int, delta: Matrix, first: int, dW: Matrix
+) -> None:
+    """Add each delta to the two rows that it came from, if they are among dW's."""
+    for i in range(len(positions)):
+        for j in range(delta.shape[1] // width):
+            below, above, t = _between(positions[i, j], rows)
+            below, above = below - first, above - first
+            for k in range(width):
+                d = delta[i, j * width + k]
+                if 0 <= below < len(dW):
+                    dW[below, k] += d - t * d
+                if 0 <= above < len(dW):
+                    dW[above, k] += t * d
 
 
 @dataclass(frozen=True)
@@ -50,14 +76,13 @@ class Embedding(Layer):
 
     @staticmethod
     def forward(ops: Ops, A: Matrix, W: Matrix, units: slice, Z: Matrix) -> None:
-        width = W.shape[1]
-        positions = A[:, 1 + units.start // width : 1 + units.stop // width]
-        for i in range(len(Z)):
-            for j in range(positions.shape[1]):
-                below, above, t = _between(positions[i, j], len(W))
-                first = load_short(W, below, 0)
-                # The vector's spare lanes land where the next inputs' values are yet to go.
-                store(Z, i, j * width, first + t * (load_short(W, above, 0) - first))
+        positions = A[:, 1 + units.start // W.shape[1] :]
+        if W.shape[1] == 2:
+            _interpolate(2, positions, W, Z)
+        elif W.shape[1] == 4:
+            _interpolate(4, positions, W, Z)
+        else:
+            _interpolate(1, positions, W, Z)
 
     @staticmethod
     def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
@@ -65,21 +90,15 @@ class Embedding(Layer):
 
     @staticmethod
     def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
-        width = W.shape[1]
         for row in range(0 if ops.accumulates else len(dW)):
-            store(dW, row, 0, filled(dW, 0))
-        for i in range(len(A)):
-            for j in range(delta.shape[1] // width):
-                below, above, t = _between(A[i, 1 + j], len(W))
-                d, below, above = (
-                    load_short(delta, i, j * width),
-                    below - rows.start,
-                    above - rows.start,
-                )
-                if 0 <= below < len(dW):
-                    store(dW, below, 0, load_short(dW, below, 0) + (d - t * d))
-                if 0 <= above < len(dW):
-                    store(dW, above, 0, load_short(dW, above, 0) + t * d)
+            for k in range(dW.shape[1]):
+                dW[row, k] = 0
+        if W.shape[1] == 2:
+            _scatter(2, A[:, 1:], len(W), delta, rows.start, dW)
+        elif W.shape[1] == 4:
+            _scatter(4, A[:, 1:], len(W), delta, rows.start, dW)
+        else:
+            _scatter(1, A[:, 1:], len(W), delta, rows.start, dW)
 
     def to_onnx(self, graph: Graph, x: str, W: Array) -> str:
         x = graph("Unsqueeze", graph("Slice", x, [0], [self.outputs // self.width], [1]), [2])

@@ -28,10 +28,10 @@ _USUAL: dict[str, Any] = dict(
 _KINDS: dict[str, dict[str, Any]] = {
     # The first is also the kind of a plain average.
     "general": dict(
-        hidden=(128, 64, 32), activation="gelu", bins=6, statistics=True, min_count=30,
+        hidden=(96, 48), activation="gelu", bins=6, statistics=True, min_count=30,
         embedding_rate=3.0, learning_rate=0.005, weight_decay=0.02,
     ),
-    "smooth": dict(hidden=(128, 128), bins=1, embedding_rate=0.1, epochs=25, label_smoothing=0.0),
+    "smooth": dict(hidden=(96, 96), bins=1, embedding_rate=0.1, epochs=25, label_smoothing=0.0),
     "coarse": dict(
         hidden=(64, 64), activation="silu", bins=3, ranks=True, min_count=30,
         embedding_rate=3.0, learning_rate=0.007,
@@ -40,13 +40,9 @@ _KINDS: dict[str, dict[str, Any]] = {
         hidden=(128, 128), activation="gelu", bins=12, ranks=True, epochs=25, batch_size=256
     ),
     "sharp": dict(hidden=(64, 64, 64), bins=24, ranks=True, steps=15),
-    "regularised": dict(
-        hidden=(96, 48), bins=6, ranks=True, steps=15, statistics=True, min_count=30,
-        embedding_rate=1.0, epochs=18, dropout=0.3, input_dropout=0.3, weight_decay=0.5,
-    ),
 }  # fmt: skip
 _SMALL_KINDS, _FAST_KINDS = ("general", "detailed", "sharp"), ("general", "sharp")
-_LENGTHS = {"fast": 0.6, "default": 1.0, "best": 2.0}  # of each run, by effort
+_LENGTHS = {"fast": 0.45, "default": 1.0, "best": 2.0}  # of each run, by effort
 
 
 def choose(
@@ -142,10 +138,8 @@ def _linear_models(rows: int, columns: int) -> list[Settings]:
 def _for_table(rows: int, columns: int, effort: str) -> dict[str, Any]:
     """One fold of few rows cannot tell many kinds apart, so they get fewer kinds and more folds."""
     is_small, is_best = rows < 2500, effort == "best"
-    names = (
-        _FAST_KINDS if effort == "fast" else _SMALL_KINDS if is_small and not is_best else _KINDS
-    )
-    kinds = [_USUAL | _KINDS[name] for name in names]
+    names = _SMALL_KINDS if is_small and not is_best else _KINDS
+    kinds = [_USUAL | _KINDS[name] for name in (_FAST_KINDS if effort == "fast" else names)]
     length = min((rows / 6000) ** -0.33, 1.5) * min(1, 100_000 / rows) ** 0.4
     for kind in kinds:
         kind["epochs"] = _clipped(2, kind["epochs"] * length * _LENGTHS[effort], 200)
@@ -155,7 +149,7 @@ def _for_table(rows: int, columns: int, effort: str) -> dict[str, Any]:
         "embedding": 1 if columns > 256 else 4 if is_best or (is_small and columns <= 32) else 2,
         "candidates": [*kinds, *_linear_models(rows, columns)],
         "ensemble": 1 if effort == "fast" else 5 if is_small or is_best else 3,
-        "finalists": 4 if is_best else 2 if is_small else 3,
+        "finalists": 4 if is_best else 2,
         "validation_fraction": _validation_fraction(rows, 10_000, 15),
     }
 

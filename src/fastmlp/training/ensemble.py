@@ -96,7 +96,7 @@ class Ensemble:
 
     def train_like(self, model: Model, like: Model) -> None:
         """The networks of an earlier model again, each for as long as was best then."""
-        members = []
+        members: list[Member] = []
         for history in like.histories:
             recipe = model.recipe.candidate(history.candidate)
             if not recipe.linear:

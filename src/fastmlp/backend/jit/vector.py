@@ -22,16 +22,15 @@ from fastmlp.backend.jit.views import Builder, Context, Signature, Value, Values
 type Vector = Any
 type Elementwise = Callable[..., Any]  # a function of vectors
 INT = ir.IntType(32)
-SHORT = 4  # lanes
 
 
 class VectorType(types.Type):
-    def __init__(self, dtype: Any, lanes: int = 0) -> None:
+    def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        self.lanes = lanes or 8 * host.VECTOR_BYTES // dtype.bitwidth
+        self.lanes = 8 * host.VECTOR_BYTES // dtype.bitwidth
         element = ir.FloatType() if dtype.bitwidth == 32 else ir.DoubleType()
         self.llvm = ir.VectorType(element, self.lanes)
-        super().__init__(f"vector_{self.lanes}_{dtype}")
+        super().__init__(f"vector_{dtype}")
 
 
 class _MaskType(types.Type):
@@ -101,11 +100,8 @@ def store_some(b: Builder, pointer: Value, value: Value, count: Value) -> None:
 def _masked(
     b: Builder, count: Value, vector: ir.Type, unmasked: Callable[[], object]
 ) -> Iterator[Value]:
-    """Masks are free with AVX-512. Elsewhere they are slow, and only a row's last vector needs one.
-
-    Short vectors avoid them too: they are soon read back, and a masked store is not forwarded.
-    """
-    if host.HAS_MASKS and vector.count > SHORT:
+    """Masks are free with AVX-512. Elsewhere they are slow, and only a row's last vector needs one."""
+    if host.HAS_MASKS:
         yield _lanes_below(b, count, vector.count)
         return
     with b.if_else(b.icmp_signed(">=", count, WORD(vector.count)), likely=True) as (whole, partial):
@@ -187,13 +183,6 @@ def filled(e: Emitter, like: Value, value: Value) -> Value:
 @primitive(_vector_of)
 def load(e: Emitter, matrix: Value, row: Value, column: Value) -> Value:
     """The vector that starts at `matrix[row, column]`, with zeros past the row's end."""
-    left = e.builder.sub(e.matrix(0, matrix)[1][1], column)
-    return load_some(e.builder, e.element(0, matrix, row, column), e.result.llvm, left)
-
-
-@primitive(lambda matrix, row, column: VectorType(matrix.dtype, SHORT))
-def load_short(e: Emitter, matrix: Value, row: Value, column: Value) -> Value:
-    """As `load`, but a vector of only `SHORT` lanes."""
     left = e.builder.sub(e.matrix(0, matrix)[1][1], column)
     return load_some(e.builder, e.element(0, matrix, row, column), e.result.llvm, left)
 
