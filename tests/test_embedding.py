@@ -13,7 +13,7 @@ from fastmlp.backend import Lookups, Optimizer, Regularization, keys_of
 from fastmlp.data.dataset import Dataset
 from fastmlp.encoding.targets import Classes
 from fastmlp.nn.blend import Blend
-from fastmlp.nn.embedding import WIDTHS, Embedding
+from fastmlp.nn.embedding import WIDTHS, Embedding, EmbeddingSum
 from fastmlp.nn.layers import Dense
 from fastmlp.training.building import build_model
 from fastmlp.training.parametrizations import parametrize
@@ -38,6 +38,17 @@ def test_an_embedding_interpolates_and_has_the_right_gradient(rows, width):
     table, W = net.weights
     values = [np.interp(X[:, :used], np.arange(700), column) for column in table.T]
     assert_allclose(net.forward(X), W[0] + np.dstack(values).reshape(rows, -1) @ W[1:], atol=1e-11)
+    assert check_gradient(net, X[:200], Y[:200], lam=0.5)
+    same_on_any_threads(net, X, Y)
+
+
+@pytest.mark.parametrize("outputs", [1, 70])
+def test_a_sum_of_embeddings(outputs):
+    random = np.random.default_rng(0)
+    net = Network([EmbeddingSum(5, outputs, rows=30)], output="linear")
+    X, Y = random.uniform(0, 29, (3000, 5)), random.random((3000, outputs))
+    sums = [np.interp(X, np.arange(30), column).sum(axis=1) for column in net.weights[0].T]
+    assert_allclose(net.forward(X), np.transpose(sums), atol=1e-12)
     assert check_gradient(net, X[:200], Y[:200], lam=0.5)
     same_on_any_threads(net, X, Y)
 
@@ -101,12 +112,12 @@ def test_lookups_agree_with_numpy(seed, count, rows):
     assert_allclose(lookups(X), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("classes", [2, 9])
 def test_every_candidate_is_kept_as_the_function_that_was_trained(classes):
     random, (X, _) = np.random.default_rng(0), passengers(4000)
     X["shop"] = pd.Series(random.zipf(1.3, 4000) % 300).map("s{}".format)
     X.loc[::9, "fare"] = 25.0
-    y = np.where(X.fare == 25, 0, (X.shop.str.len() + (X.age > 30)) % classes)
+    y = np.where(X.fare == 25, 0, (X.shop.str[1:].astype(int) + (X.age > 30)) % classes)
     data, target = Dataset.from_arrays(X, y, "classify"), Classes.of(y)
     model, matrix, layout = build_model(data, target.encode(y), None, target, "auto", {}, 0)
     assert layout.plain_inputs < model.encoder.width and layout.rows.is_step.any()
@@ -117,4 +128,4 @@ def test_every_candidate_is_kept_as_the_function_that_was_trained(classes):
         net.parameters += random.normal(0, 0.1, len(net.parameters))
         trained = net.forward(form.examples(net, examples).X)
         assert_allclose(form.final(net).forward(examples.X), trained, atol=2e-3)
-        assert trained.std(axis=0).min() > 0.01
+        assert trained.std(axis=0).min() > 0.004

@@ -139,6 +139,41 @@ def test_free_text(separator, tmp_path):
         fastmlp.export(model, tmp_path / "m.onnx")
 
 
+def test_text_with_many_classes_and_beside_a_strong_number():
+    random = np.random.default_rng(0)
+    y, x = random.integers(0, 50, 2500), random.normal(size=2500)
+    X = pd.DataFrame(
+        {"text": [f"{' '.join(map(str, random.integers(0, 300, 10)))} t{k}" for k in y]}
+    )
+    assert Classifier(random_state=0).fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.95
+    X = X.assign(x=x, text=X.text + np.where(y % 2, " कृपया", " कृपाय"))
+    assert rmse(Regressor(random_state=0), X, 30 * x + 2 * (y % 2), 2000) < 0.3
+
+
+def test_rare_categories_with_many_classes(tmp_path):
+    y = np.random.default_rng(0).integers(0, 100, 1000)
+    X = pd.DataFrame({"code": [f"c{k}" for k in y]})
+    model = Classifier(random_state=0).fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > 0.97
+    fastmlp.export(model, tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    found = session.run(None, {"code": X.to_numpy(object)})[1]
+    assert_allclose(found, model.predict_proba(X), atol=1e-4)
+
+
+def test_an_outlier_spoils_neither_the_statistics_nor_the_last_bin():
+    X, y = shops(9000)
+    wild = np.append(1e6, y[1:8000])
+    assert (
+        Regressor(loss="huber", random_state=0).fit(X[:8000], wild).score(X[8000:], y[8000:]) > 0.9
+    )
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y, X[0, 0] = X.sum(axis=1), 1e6
+    assert Regressor(random_state=0).fit(X, y).predict([[2.4, 0]]) == pytest.approx(2.4, abs=0.2)
+    with pytest.raises(ValueError, match="is too large"):
+        Regressor().fit(X, y * 1e160)
+
+
 def test_text_that_repeats_is_still_read_as_words():
     X, y = reviews(900)
     model = Classifier(random_state=0).fit(pd.concat([X[:300]] * 3), np.tile(y[:300], 3))

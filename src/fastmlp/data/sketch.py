@@ -47,10 +47,9 @@ def _hash_rows(X: Any, y_true: Array, columns: Any, steps: Any = None) -> Hashes
     if is_sparse(X):
         X = X if len(columns) == X.shape[1] else X[:, columns]
         terms = _terms(X.data, columns[X.indices], None if own is None else own[X.indices])
-        sums: Any = np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr])
-        return mix(totals + sums)
+        return mix(totals + np.diff(np.append(np.uint64(0), terms.cumsum())[X.indptr]))
 
-    def hash_block(rows: slice) -> Hashes:
+    def hash_block(rows: slice) -> Array:
         return _terms(X[rows].take(columns, axis=1), columns, own).sum(axis=1)
 
     return mix(totals + in_blocks(len(X), 256 * len(columns), hash_block))

@@ -24,7 +24,7 @@ class Knots:
         standardized: The knot in standard deviations from the mean.
         squashed: The knot as `NumberEncoder` scales it, and held within the training range.
         below, up_to: The fractions of the values that are less, and that are not greater.
-        is_end: Whether it is the least or the greatest value.
+        is_end: Whether it is the least or the greatest value, with the far outliers or without.
         jumps: The number of steps that lie below it.
     """
 
@@ -54,7 +54,8 @@ def place_knots(known: Array, bins: int, spikes: Array, steps: Array) -> Knots:
     spread = upper - lower or reach / 2
     quantiles = known[-(np.arange(1, bins + 1) * -count // max(bins, 1)) - 1]
     tails = median + spread * _TAILS.clip((low - median) / spread, (high - median) / spread)
-    ends = [low - _REACH * reach, low, high, high + _REACH * reach]
+    inner = known[known.searchsorted(median + spread * _TAILS[[0, -1]]) - [0, 1]]
+    ends = np.array([low - _REACH * reach, high + _REACH * reach, low, high, *inner])
     tails = tails[(tails > low + 1e-9 * reach) & (tails < high - 1e-9 * reach)]
     values = np.unique(np.concatenate([ends, quantiles, tails, spikes.ravel(), steps.ravel()]))
     inside, unit = values.clip(low, high), (known[:: 1 + count // 4000] - median) / reach
@@ -65,7 +66,7 @@ def place_knots(known: Array, bins: int, spikes: Array, steps: Array) -> Knots:
         below=known.searchsorted(inside) / count,
         up_to=known.searchsorted(inside, "right") / count,
         is_spike=(values[:, None] == spikes[:, 1]).any(axis=1),
-        is_end=(values == low) | (values == high),
+        is_end=(values[:, None] == ends[2:]).any(axis=1),
         is_step=(values[:, None] == steps.ravel()).any(axis=1),
         jumps=np.sort(steps[:, 1]).searchsorted(values, "right"),
         low=low,

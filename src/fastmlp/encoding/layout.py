@@ -134,9 +134,9 @@ def fit_lookups(
     found = TargetStatistics([], Y, weights, folds)
     for at, other in choose_statistics(codes, categories, Y_sample) if statistics else ():
         each = Statistic.of(X, at, other)
-        for values in (overall := each.overall(Y, weights)):
-            by_row = np.sort(np.append(values[each.codes[sample]], values[-1]))
-            knots = place_knots(by_row, _STATISTIC_BINS, _NO_SPIKES, _NO_STEPS)
+        overall = each.overall(Y, weights)
+        for values in each.out_of_fold(Y, weights, folds):
+            knots = place_knots(np.sort(values[sample]), _STATISTIC_BINS, _NO_SPIKES, _NO_STEPS)
             number = plain + len(added) * len(overall) + len(each.knots)
             each.knots.append((table.add_knots(number, knots), knots))
         found.statistics.append(each)

@@ -143,9 +143,9 @@ class Statistic:
         return _shrunk(sums, (len(weights) / (shares.sum() - shares).clip(1))[folds])
 
     def locate(self, statistics: list[Array]) -> NDArray[np.float32]:
-        """Statistics as inputs."""
+        """Statistics as inputs. They stay in training's range, which an unknown key's count may not."""
         pairs = zip(self.knots, statistics, strict=True)
-        places = [start + knots.locate(values) for (start, knots), values in pairs]
+        places = [start + k.locate(values.clip(k.low, k.high)) for (start, k), values in pairs]
         return np.array(places, np.float32).T
 
 

@@ -17,6 +17,7 @@ from fastmlp.errors import CellError, in_column, preview
 from fastmlp.nn.losses import Loss
 
 MOST_CLASSES = 10_000
+_LARGEST = 1e140  # so that squared errors can be summed
 _YES_AND_NO = {**BOOLEANS, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 
 
@@ -189,6 +190,10 @@ class Numbers:
     def of(cls, y: TableLike, columns: list[str], loss: Loss) -> Self:
         """Scaled to suit the loss: robust losses get a scale that outliers cannot move."""
         Y = _as_numbers(y, columns)
+        if abs(Y).max() > _LARGEST:
+            row, column = divmod(int(abs(Y).argmax()), Y.shape[1])
+            problem = f"the target {Y[row, column]:g} is too large; the limit is {_LARGEST:g}"
+            raise CellError(problem, row, columns[column])
         centre, scale = Y.mean(axis=0), Y.std(axis=0)
         if loss.target_range[0] == 0:  # centring would make some negative
             centre, scale = 0 * centre, centre

@@ -14,7 +14,8 @@ from fastmlp.data.text import UNSPACED, Text, factorize, normalize
 from fastmlp.memory import in_blocks
 from fastmlp.nn.network import Network
 
-_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[^\w\s]")
+_MARKS = "\u0300-\u036f\u064b-\u0652\u0900-\u0963\u0981-\u0dff"  # accents and vowel signs, which \w lacks
+_TOKEN = re.compile(rf"[{UNSPACED}]|(?:[^\W{UNSPACED}]+|[{_MARKS}])+|[^\w\s]")
 _LONGEST = 20_000  # characters of a text that are read
 
 

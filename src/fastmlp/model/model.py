@@ -182,7 +182,7 @@ class Model:
         """
         chosen = []
         for net in self.networks:
-            is_linear = self.blend and len(net.layers) == 1 + net.first_hidden
+            is_linear = self.blend and len(net.layers) == 1
             chosen.append((net, len(net.layers) - 1 if is_linear else net.hidden_layer(layer)))
 
         def run(inputs: Features, top: int) -> Array:

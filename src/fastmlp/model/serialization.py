@@ -17,13 +17,13 @@ import xxhash
 from fastmlp.arrays import Array
 from fastmlp.files import PathLike, atomic_write
 from fastmlp.nn.blend import Blend
-from fastmlp.nn.embedding import Embedding
+from fastmlp.nn.embedding import Embedding, EmbeddingSum
 from fastmlp.nn.layers import Dense
 from fastmlp.nn.network import Network
 
 VERSION = 2
 _KEY, _CHECKSUM = "fastmlp", "xxh3_64"
-_LAYERS = {layer.__name__: layer for layer in (Dense, Embedding, Blend)}
+_LAYERS = {layer.__name__: layer for layer in (Dense, Embedding, EmbeddingSum, Blend)}
 type Builders = Mapping[str, Callable[..., object]]  # by the name of the kind that they build
 
 

@@ -1,4 +1,4 @@
-"""The embedding layer, for categories and for numbers alike."""
+"""Embedding layers, for categories and for numbers alike."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastmlp.arrays import Array
-from fastmlp.backend.language import Matrix, Ops, inline
+from fastmlp.backend.language import Matrix, Ops, columns, filled, inline
 from fastmlp.errors import check_choice, check_range
 from fastmlp.nn.activations import Graph
 from fastmlp.nn.layers import Layer
@@ -28,6 +28,13 @@ def _interpolate(width: int, positions: Matrix, W: Matrix, Z: Matrix) -> None:
             below, above, t = _between(positions[i, j], len(W))
             for k in range(width):
                 Z[i, j * width + k] = W[below, k] + t * (W[above, k] - W[below, k])
+
+
+@inline
+def _clear(ops: Ops, dW: Matrix) -> None:
+    for row in range(0 if ops.accumulates else len(dW)):
+        for k in range(dW.shape[1]):
+            dW[row, k] = 0
 
 
 @inline
@@ -90,9 +97,7 @@ class Embedding(Layer):
 
     @staticmethod
     def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
-        for row in range(0 if ops.accumulates else len(dW)):
-            for k in range(dW.shape[1]):
-                dW[row, k] = 0
+        _clear(ops, dW)
         if W.shape[1] == 2:
             _scatter(2, A[:, 1:], len(W), delta, rows.start, dW)
         elif W.shape[1] == 4:
@@ -101,11 +106,51 @@ class Embedding(Layer):
             _scatter(1, A[:, 1:], len(W), delta, rows.start, dW)
 
     def to_onnx(self, graph: Graph, x: str, W: Array) -> str:
-        x = graph("Unsqueeze", graph("Slice", x, [0], [self.outputs // self.width], [1]), [2])
-        below = graph("Floor", x)
-        index = graph("Cast", graph("Squeeze", below, [2]), to=7)  # int64
-        slopes = graph("Gather", np.diff(W, axis=0, append=W[-1:]), index)
-        values = graph(
-            "Add", graph("Gather", W, index), graph("Mul", graph("Sub", x, below), slopes)
-        )
-        return graph("Flatten", values)
+        used = graph("Slice", x, [0], [self.outputs // self.width], [1])
+        return graph("Flatten", _interpolate_in_onnx(graph, used, W))
+
+
+@dataclass(frozen=True)
+class EmbeddingSum(Layer):
+    """As `Embedding`, but it adds up what all its inputs give. So it can hold any linear model."""
+
+    rows: int = 1
+    takes_indices: ClassVar = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.outputs
+
+    def row_cost(self, lanes: int) -> int:
+        return 12 * self.inputs * -(-self.outputs // lanes)
+
+    @staticmethod
+    def forward(ops: Ops, A: Matrix, W: Matrix, units: slice, Z: Matrix) -> None:
+        table = W[:, units]
+        for i in range(len(Z)):
+            for j in columns(Z):
+                z = filled(Z, 0)
+                for at in range(1, A.shape[1]):
+                    below, above, t = _between(A[i, at], len(W))
+                    z += table[below, j] + t * (table[above, j] - table[below, j])
+                Z[i, j] = z
+
+    @staticmethod
+    def backward(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, units: slice, dA: Matrix) -> None:
+        """It is always the first layer."""
+
+    @staticmethod
+    def gradient(ops: Ops, A: Matrix, W: Matrix, delta: Matrix, rows: slice, dW: Matrix) -> None:
+        _clear(ops, dW)
+        for at in range(1, A.shape[1]):
+            _scatter(W.shape[1], A[:, at:], len(W), delta, rows.start, dW)
+
+    def to_onnx(self, graph: Graph, x: str, W: Array) -> str:
+        return graph("ReduceSum", _interpolate_in_onnx(graph, x, W), [1], keepdims=0)
+
+
+def _interpolate_in_onnx(graph: Graph, x: str, W: Array) -> str:
+    below = graph("Floor", x)
+    index, t = graph("Cast", below, to=7), graph("Unsqueeze", graph("Sub", x, below), [2])  # int64
+    slopes = graph("Gather", np.diff(W, axis=0, append=W[-1:]), index)
+    return graph("Add", graph("Gather", W, index), graph("Mul", t, slopes))

@@ -179,7 +179,7 @@ class Network:
 
     def hidden_layer(self, layer: int) -> int:
         """A hidden layer's number among all the layers, given one that may count from the end."""
-        count = len(self._layers) - 1 - self.first_hidden
+        count = max(len(self._layers) - 1 - self.first_hidden, 0)
         if not -count <= layer < count:
             raise ValueError(f"there is no hidden layer {layer}: the network has {count}")
         return self.first_hidden + layer % count

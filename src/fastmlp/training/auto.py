@@ -13,7 +13,15 @@ _FOR_FEWER_EPOCHS = {"activation": "gelu", "learning_rate": 0.005, "momentum": 0
 _FOR_ANY_SOLVER = (
     "hidden activation output dtype lam bins steps embedding min_count ensemble validation_fraction"
 )
-_RIDGE = {"linear": "ridge", "hidden": (), "epochs": 12, "patience": 2, "calibrate": False}
+_RIDGE = {
+    "linear": "ridge",
+    "hidden": (),
+    "epochs": 12,
+    "patience": 2,
+    "min_count": 2,
+    "statistics": True,
+    "calibrate": False,
+}
 _LASSO = {**_RIDGE, "linear": "lasso", "epochs": 8}
 _ALSO_FOR_LINEAR = (
     "output loss_setting metric keep_best validation_fraction dtype autocast embedding statistics"
@@ -39,7 +47,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "detailed": dict(
         hidden=(128, 128), activation="gelu", bins=12, ranks=True, epochs=25, batch_size=256
     ),
-    "sharp": dict(hidden=(64, 64, 64), bins=24, ranks=True, steps=15),
+    "sharp": dict(hidden=(64, 64, 64), bins=24, ranks=True, steps=15, min_count=2),
 }  # fmt: skip
 _SMALL_KINDS, _FAST_KINDS = ("general", "detailed", "sharp"), ("general", "sharp")
 _LENGTHS = {"fast": 0.45, "default": 1.0, "best": 2.0}  # of each run, by effort
@@ -106,17 +114,21 @@ def _candidates(kinds: list[Settings], outputs: int, given: Settings) -> list[Se
 
 
 def for_words(rows: int, is_regression: bool) -> Recipe:
-    """The recipe of the linear network on a text column's words."""
+    """The recipe of the linear network on a text column's words.
+
+    Adam would move a word that a class has once nearly as far as one that it always has.
+    """
     return Recipe(
         hidden=(),
         activation="identity",
-        solver="adam",
+        solver="sgd",
+        momentum=0.98,
         dtype="float32",
         lam=0.0,
         schedule="linear",
         epochs=_clipped(4, 8 * (rows / 10_000) ** -0.3, 20),
         batch_size=2 ** _clipped(4, math.log2(rows / 32), 10),
-        learning_rate=0.02 if is_regression else 0.06,
+        learning_rate=0.3 if is_regression else 3.0,
         input_dropout=0.1,
     )
 

@@ -52,7 +52,11 @@ def build_model(
     if not (fixed.embedding if fixed else settings.get("embedding", True)):
         texts = [at for at, kind in schema.types.items() if isinstance(kind, FreeText)]
         schema = schema.drop(dict.fromkeys(texts, "free text, which needs an embedding"))
-    schema, words, scores = fit_words(sample.table, schema, target, y_true, weights, folds, seed)
+    output = fixed.output if fixed else settings.get("output")
+    if isinstance(target, Numbers) and output and OUTPUTS[output].is_robust:
+        # The encoding is fitted by least squares, which outliers would rule.
+        y_true = y_true.clip(target.centre - 5 * target.scale, target.centre + 5 * target.scale)
+    schema, words, scores = fit_words(sample.table, X, schema, target, y_true, weights, folds, seed)
 
     is_image = shape is not None or _are_pixels(X, schema)
     is_large = data.is_large or data.rows * schema.width > _LARGE_CELLS
@@ -83,7 +87,7 @@ def build_model(
             folds,
             bins=max(member.bins for member in networks),
             steps=max(member.steps for member in networks),
-            min_count=min(member.min_count for member in networks),
+            min_count=min(member.min_count for member in (recipe, *members)),
             statistics=any(member.statistics for member in networks),
             rows=data.rows,
         )

@@ -6,7 +6,6 @@ ones, or a linear model's coefficients, and the fine table then holds the same f
 """
 
 import math
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from fastmlp.backend import Examples
 from fastmlp.encoding.layout import CATEGORY, KNOT, MISSING, SPIKE, UNKNOWN, Layout
 from fastmlp.memory import check_fits
 from fastmlp.model.recipe import Recipe
-from fastmlp.nn.embedding import WIDTHS, Embedding
+from fastmlp.nn.embedding import Embedding, EmbeddingSum
 from fastmlp.nn.layers import Layer
 from fastmlp.nn.network import Network, dense_layers
 
@@ -169,17 +168,13 @@ class LinearTable(Parametrization):
         self._columns = (starts.cumsum() - 1).astype(np.int32)
         self._values = np.where(is_number, rows.standardized, 1) * (rows.input < self._used)
         self._to_values = _interpolator(self._values, inputs, self._used)
-        self._owners = rows.input[starts]
-        rank = min(outputs - (recipe.output == "softmax"), max(WIDTHS))
-        self._width = next(width for width in WIDTHS if width >= rank)
+        self._width = int(starts.sum())
 
     def empty(self) -> Network:
-        width, rows = self._width, len(self._values)
-        embedding = Embedding(self._inputs, self._used * width, rows=rows, width=width)
-        return self._network([embedding, *self._dense(embedding.outputs)])
+        return self._network([EmbeddingSum(self._inputs, self._outputs, rows=len(self._values))])
 
     def initial(self, random: np.random.Generator) -> Network:
-        return self._network(self._dense(len(self._owners)))
+        return self._network(self._dense(self._width))
 
     def examples(self, net: Network, examples: Examples) -> Examples:
         from scipy.sparse import csr_array
@@ -187,23 +182,14 @@ class LinearTable(Parametrization):
         values = self._to_values.forward(examples.X)
         columns = self._columns[examples.X[:, : self._used].astype(np.intp)]
         starts = np.arange(0, values.size + 1, self._used)
-        X = csr_array((values.ravel(), columns.ravel(), starts), (len(values), len(self._owners)))
+        X = csr_array((values.ravel(), columns.ravel(), starts), (len(values), self._width))
         return net.with_inputs(examples, X.toarray() if X.shape[1] < 12 * self._used else X)
 
     def final(self, net: Network) -> Network:
-        """Each input's coefficients are factorised into its embedding and a block of the dense layer.
-
-        That is exact, except for a column of over four categories with over five classes.
-        """
-        final, W, width = self.empty(), net.weights[0].astype(np.float64), self._width
-        table, dense = final.weights
-        W -= W.mean(axis=1, keepdims=True) * (self._recipe.output == "softmax")
-        factors = np.zeros((len(self._owners), width))
-        for start, stop in pairwise(np.flatnonzero(np.diff(self._owners, prepend=-1, append=-1))):
-            U, S, V = np.linalg.svd(W[1 + start : 1 + stop], full_matrices=False)
-            rank, top = min(len(S), width), 1 + self._owners[start] * width
-            factors[start:stop, :rank], dense[top : top + rank] = (U * S)[:, :rank], V[:rank]
-        table[:], dense[0] = self._values[:, None] * factors[self._columns], W[0]
+        final, W = self.empty(), net.weights[0]
+        table = final.weights[0]
+        table[:] = self._values[:, None] * W[1:][self._columns]
+        table[self._rows.input == 0] += W[0]  # every example takes the bias once
         return final
 
 

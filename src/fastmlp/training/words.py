@@ -5,24 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from fastmlp.arrays import Array
-from fastmlp.data.schema import FreeText, Schema
+from fastmlp.data.schema import Categorical, FreeText, Schema
 from fastmlp.data.splits import Split
 from fastmlp.data.table import Table
 from fastmlp.data.text import Text
 from fastmlp.encoding.targets import Classes, Numbers, Target
 from fastmlp.encoding.words import WordScores, bag_of_words, hash_terms
+from fastmlp.nn.losses import OUTPUTS
 from fastmlp.nn.network import Network
 from fastmlp.training import auto, parallel
+from fastmlp.training.fullbatch import one_blas_thread
 from fastmlp.training.members import Member, TrainingData, train_member
 
 _FOLDS = 5
 _MOST_TERMS, _MOST_PARAMETERS = 200_000, 2_000_000
+_MOST_COLUMNS, _MOST_CODES = 200, 20
 _SIGNIFICANT = 3.0
-NO_USE = "free text that says nothing about the label"
+_NO_USE = "free text whose words predict no better than chance"
 
 
 def fit_words(
     table: Table,
+    X: Array,
     schema: Schema,
     target: Target,
     y_true: Array,
@@ -32,14 +36,33 @@ def fit_words(
 ) -> tuple[Schema, list[WordScores], list[Array]]:
     """The schema without useless text, each other text's scorer, and its scores of these rows."""
     words, scores, useless = [], [], {}
-    for at in (at for at, kind in sorted(schema.types.items()) if isinstance(kind, FreeText)):
+    texts = [at for at, kind in sorted(schema.types.items()) if isinstance(kind, FreeText)]
+    if texts and isinstance(target, Numbers):
+        y_true = _unexplained(X, schema, y_true)
+        target = Numbers.of(y_true, target.columns, OUTPUTS["linear"])
+    for at in texts:
         found = _fit_column(at, schema.text(table, at), target, y_true, weights, folds, seed)
         if found and (found[2] or len(schema.features) == 1):
             words.append(found[0])
             scores.append(found[1])
         else:
-            useless[at] = NO_USE
+            useless[at] = _NO_USE
     return schema.drop(useless), words, scores
+
+
+def _unexplained(X: Array, schema: Schema, Y: Array) -> Array:
+    """The residuals of a linear fit on the other columns, whose effects would drown the words'."""
+    columns = [np.ones(len(X))]
+    for at in schema.features:
+        values = X[:, at]
+        if isinstance(schema[at], Categorical):
+            columns += [values == code for code in range(int(min(values.max(), _MOST_CODES)))]
+        elif not isinstance(schema[at], FreeText) and (is_known := ~np.isnan(values)).any():
+            values = np.where(is_known, values - np.median(values[is_known]), 0)
+            columns.append(values / (abs(values).max() or 1))
+    A = np.array(columns[: 1 + min(len(X) // 20, _MOST_COLUMNS)], np.float64).T
+    with one_blas_thread():
+        return Y - A @ np.linalg.lstsq(A, Y)[0]
 
 
 def _fit_column(
