@@ -159,7 +159,7 @@ def _for_table(rows: int, columns: int, effort: str) -> dict[str, Any]:
         kind["hidden"] = tuple(units * (1 + is_best) for units in kind["hidden"])
     return kinds[0] | {
         "embedding": 1 if columns > 256 else 4 if is_best or (is_small and columns <= 32) else 2,
-        "candidates": [*kinds, *_linear_models(rows, columns)],
+        "candidates": kinds + _linear_models(rows, columns) * (is_small or effort != "fast"),
         "ensemble": 1 if effort == "fast" else 5 if is_small or is_best else 3,
         "finalists": 4 if is_best else 2,
         "validation_fraction": _validation_fraction(rows, 10_000, 15),
