@@ -35,6 +35,7 @@ from .report.charts import plot_costs as plot_costs
 from .report.charts import plot_importance as plot_importance
 from .report.charts import plot_residuals as plot_residuals
 from .report.charts import plot_sweep as plot_sweep
+from .report.charts import plot_thresholds as plot_thresholds
 from .report.images import plot_hidden_units as plot_hidden_units
 from .report.images import plot_mistakes as plot_mistakes
 from .report.images import plot_pictures as plot_pictures

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,19 +15,20 @@ from fastmlp.backend import limit_threads
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.table import as_column
 from fastmlp.data.text import group_codes
-from fastmlp.encoding.targets import Classes
 from fastmlp.errors import DataWarning, WidthError, preview
 from fastmlp.files import PathLike
 from fastmlp.locking import lock_of
 from fastmlp.model.history import History
 from fastmlp.model.model import Model
-from fastmlp.model.recipe import Recipe, Settings, loss_settings
+from fastmlp.model.recipe import Recipe, Settings, check_fields, classic_recipe, loss_settings
 from fastmlp.training.callbacks import Callback
 from fastmlp.training.fit import fit
 from fastmlp.training.progress import progress
 from fastmlp.training.weighting import ClassWeight
 
 _SETTINGS = (
+    "activation",
+    "batch_size",
     "hidden",
     "effort",
     "epochs",
@@ -44,6 +45,7 @@ class _Estimator(BaseEstimator):
     recipe: str | Recipe | Settings
     categorical: Sequence[str | int] | None
     callback: Callback | None
+    warm_start: bool | Model
     verbose: bool
     n_jobs: int | None
     random_state: int | np.random.RandomState | None
@@ -52,7 +54,7 @@ class _Estimator(BaseEstimator):
     def _loss_settings(self) -> Settings:
         return {}
 
-    def _apply(self, method: Callable[..., Array], X: TableLike, *arguments: int) -> Array:
+    def _apply(self, method: Callable[..., Any], X: TableLike, *arguments: Any) -> Any:
         try:
             with limit_threads(self.n_jobs):
                 return method(self._fitted(), X, *arguments)
@@ -92,6 +94,8 @@ class _Estimator(BaseEstimator):
             if np.shape(groups) != (data.rows,):
                 raise ValueError(f"groups must have shape {(data.rows,)}, not {np.shape(groups)}")
             data.groups = group_codes(as_column(np.asarray(groups)))
+        start = self.warm_start if isinstance(self.warm_start, Model) else None
+        start = getattr(self, "model_", start) if self.warm_start else None
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
@@ -106,6 +110,7 @@ class _Estimator(BaseEstimator):
                 settings,
                 validation=None if X_val is None else (X_val, y_val),
                 seed=int(seed),
+                start=start,
                 callback=callback,
                 class_weight=getattr(self, "class_weight", None),
             )
@@ -117,6 +122,22 @@ class _Estimator(BaseEstimator):
         self._warn_of_left_out()
         return self
 
+    def set_params(self, **params: Any) -> Self:
+        """As in scikit-learn. `recipe__FIELD` sets one field of the recipe."""
+        names = [name for name in params if name.startswith("recipe__")]
+        fields = {name.removeprefix("recipe__"): params.pop(name) for name in names}
+        super().set_params(**params)
+        if not fields:
+            return self
+        check_fields(fields)
+        if isinstance(self.recipe, Recipe):
+            self.recipe = self.recipe.updated(fields)
+        elif self.recipe == "classic":
+            self.recipe = classic_recipe(self._task == "regress").updated(fields)
+        else:
+            self.recipe = {**(self.recipe if isinstance(self.recipe, Mapping) else {}), **fields}
+        return self
+
     def _warn_of_left_out(self) -> None:
         schema = self.model_.schema
         harmless = ("constant", "empty")
@@ -125,7 +146,8 @@ class _Estimator(BaseEstimator):
             warnings.warn(f"{message}; see left_out_, and categorical=", DataWarning, stacklevel=3)
 
     def _fitted(self) -> Model:
-        check_is_fitted(self, "model_")
+        if not hasattr(self, "model_"):
+            check_is_fitted(self, "model_")
         return self.model_
 
     @property
@@ -146,6 +168,15 @@ class _Estimator(BaseEstimator):
     def predict(self, X: TableLike) -> Array:
         """A label or number for each row, or a column for each of several targets."""
         return self._apply(Model.predict, X)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column, its share of how far the predictions move when one column changes."""
+        return self._fitted().feature_importances_
+
+    def explain(self, X: TableLike, background: TableLike = None) -> Any:
+        """Each column's Shapley value in each prediction or probability. See `Model.explain`."""
+        return self._apply(Model.explain, X, background)
 
     def hidden_features(self, X: TableLike, layer: int = -1) -> Array:
         """A hidden layer's activations. An ensemble's networks stand side by side."""
@@ -176,9 +207,11 @@ class Classifier(ClassifierMixin, _Estimator):
             "roc_auc", "average_precision" or "log_loss".
         class_weight: "balanced", or a weight for each label. It multiplies `sample_weight`.
         recipe: "auto", "classic", a `Recipe`, or a dict of any of its fields to change in "auto".
+            `set_params` and searches reach each field as `recipe__FIELD`.
         categorical: The names or positions of columns of numbers that stand for categories.
         callback: Called with a network's `History` after each of its epochs. True stops every
             network at that epoch.
+        warm_start: True makes another `fit` continue the model on new rows. A `Model` is continued so.
         verbose: Show a progress bar.
         n_jobs: The most threads: -1 for all the cores, -2 for all but one. It does not change the result.
     """
@@ -190,7 +223,9 @@ class Classifier(ClassifierMixin, _Estimator):
         hidden: int | Sequence[int] | None = None,
         *,
         effort: str | None = None,
+        activation: str | Sequence[str] | None = None,
         epochs: int | None = None,
+        batch_size: int | None = None,
         learning_rate: float | None = None,
         dropout: float | None = None,
         weight_decay: float | None = None,
@@ -200,6 +235,7 @@ class Classifier(ClassifierMixin, _Estimator):
         recipe: str | Recipe | Settings = "auto",
         categorical: Sequence[str | int] | None = None,
         callback: Callback | None = None,
+        warm_start: bool | Model = False,
         verbose: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -208,13 +244,13 @@ class Classifier(ClassifierMixin, _Estimator):
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
         self.metric, self.class_weight, self.recipe = metric, class_weight, recipe
         self.categorical, self.callback, self.verbose = categorical, callback, verbose
+        self.activation, self.batch_size, self.warm_start = activation, batch_size, warm_start
         self.effort, self.n_jobs, self.random_state = effort, n_jobs, random_state
 
     @property
     def classes_(self) -> Array:
         """The labels in the order of `predict_proba`'s columns; for multilabel, their positions."""
-        target = self._fitted().target
-        return target.labels if isinstance(target, Classes) else np.arange(len(target.columns))
+        return self._fitted().classes_
 
     def score(self, X: TableLike, y: TableLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. Unlike in scikit-learn, labels may be numbers in an array of objects."""
@@ -253,7 +289,9 @@ class Regressor(RegressorMixin, _Estimator):
         hidden: int | Sequence[int] | None = None,
         *,
         effort: str | None = None,
+        activation: str | Sequence[str] | None = None,
         epochs: int | None = None,
+        batch_size: int | None = None,
         learning_rate: float | None = None,
         dropout: float | None = None,
         weight_decay: float | None = None,
@@ -264,6 +302,7 @@ class Regressor(RegressorMixin, _Estimator):
         recipe: str | Recipe | Settings = "auto",
         categorical: Sequence[str | int] | None = None,
         callback: Callback | None = None,
+        warm_start: bool | Model = False,
         verbose: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -272,7 +311,12 @@ class Regressor(RegressorMixin, _Estimator):
         self.dropout, self.weight_decay, self.ensemble = dropout, weight_decay, ensemble
         self.metric, self.loss, self.quantile, self.recipe = metric, loss, quantile, recipe
         self.categorical, self.callback, self.verbose = categorical, callback, verbose
+        self.activation, self.batch_size, self.warm_start = activation, batch_size, warm_start
         self.effort, self.n_jobs, self.random_state = effort, n_jobs, random_state
 
     def _loss_settings(self) -> Settings:
         return loss_settings(self.loss, self.quantile)
+
+    def predict_interval(self, X: TableLike, coverage: float = 0.9) -> Array:
+        """Bounds that hold this fraction of new rows' targets: (rows, 2), or (rows, targets, 2)."""
+        return self._apply(Model.predict_interval, X, coverage)

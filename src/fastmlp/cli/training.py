@@ -60,15 +60,18 @@ def train(
         float, Option(metavar="SECONDS", min=0, help="Save MODEL.checkpoint this often.")
     ] = 300,
     resume: Annotated[bool, Option("--resume", help="Resume from the checkpoint.")] = False,
+    earlier: Annotated[
+        Path | None, Option("--from", metavar="MODEL", help="Continue this model on the new rows.")
+    ] = None,
     scheduler: Scheduler = None,
     seed: Seed = 0,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
     """Train a model, and report its quality on held-out rows."""
+    from fastmlp.model.description import describe_blend
     from fastmlp.training.parallel import on_cluster
     from fastmlp.training.progress import progress
-    from fastmlp.training.summary import describe_blend
 
     checkpoints = fastmlp.Checkpoints(f"{model_path}.checkpoint", checkpoint_every, resume, tell)
     check_outputs([model_path], [data, reading.labels])
@@ -81,7 +84,8 @@ def train(
         dropout=dropout,
         metric=metric,
     )
-    dataset = reading.open(data, task=task, **vars(splitting))
+    start = fastmlp.load(earlier) if earlier else None
+    dataset = reading.open(data, task=task, model=start, labelled=True, **vars(splitting))
     old_checkpoint = checkpoints.path if checkpoints.path.is_file() else None
     check_outputs([model_path, old_checkpoint], dataset.files)
     with fastmlp.use_threads(threads), on_cluster(scheduler), progress(True) as callback:
@@ -94,6 +98,7 @@ def train(
             announce=tell,
             class_weight="balanced" if balance else None,
             label_names=pairs("--label-names", label_names),
+            start=start,
             callback=callback,
             checkpoints=checkpoints,
         )

@@ -11,6 +11,11 @@ from fastmlp.cli.options import DataPath, Json, ModelPath, ReadOptions, Threads,
 from fastmlp.cli.printing import say, say_json, say_table, tell
 from fastmlp.files import check_outputs
 
+Threshold = Annotated[
+    float | None,
+    Option(metavar="P", help="Answer yes, or the positive class, from this probability on."),
+]
+
 
 def predict(
     model_path: ModelPath,
@@ -23,15 +28,26 @@ def predict(
     probabilities: Annotated[
         bool, Option("--probabilities", help="Add a column for each class.")
     ] = False,
+    interval: Annotated[
+        float | None,
+        Option(metavar="COVERAGE", help="Add bounds that hold this fraction of targets."),
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each column's part in the prediction.")
+    ] = False,
+    threshold: Threshold = None,
     threads: Threads = None,
 ) -> None:
     """Predict each row, as CSV."""
     check_outputs([output], [model_path, data, reading.labels])
-    model = fastmlp.load(model_path)
+    model = fastmlp.load(model_path).with_threshold(threshold)
     dataset = reading.open(data, model=model, id_column=id_column)
     tell(*dataset.notes)
     with fastmlp.use_threads(threads):
-        fastmlp.write_predictions(model, dataset, output or sys.stdout.buffer, probabilities)
+        to = output or sys.stdout.buffer
+        fastmlp.write_predictions(
+            model, dataset, to, probabilities, interval=interval, explain=explain
+        )
 
 
 def evaluate(
@@ -39,6 +55,7 @@ def evaluate(
     data: DataPath,
     reading: ReadOptions,
     lam: Annotated[float, Option("--lambda", help="Add this L2 regularisation to the cost.")] = 0.0,
+    threshold: Threshold = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -46,12 +63,12 @@ def evaluate(
     from fastmlp.model.metrics import score_table
     from fastmlp.model.scoring import is_useless
 
-    model = fastmlp.load(model_path)
+    model = fastmlp.load(model_path).with_threshold(threshold)
     dataset = reading.open(data, model=model, labelled=True)
     tell(*dataset.notes)
     with fastmlp.use_threads(threads):
         result = fastmlp.evaluate_on(model, dataset, lam)
-    stored = model.training.scores.held_out
+    stored = model.training.scores.held_out if threshold is None else None  # those were at 0.5
     if as_json:
         context = {"training_rows": result.training_rows, "held_out_in_training": stored}
         say_json(result.as_dict() | context)

@@ -10,9 +10,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from fastmlp.arrays import Array
 from fastmlp.data.categories import CategoryIndex
 from fastmlp.data.dates import date_parts, infer_order, is_format, parse_dates, to_days
 from fastmlp.data.numbers import infer_decimal_mark, parse_numbers
+from fastmlp.data.records import Records
 from fastmlp.data.table import Table
 from fastmlp.data.text import MISSING, Column, Text, normalize
 from fastmlp.errors import CellError, DataWarning, WidthError, in_column, preview
@@ -71,6 +73,11 @@ class Categorical:
             message = f"column {name!r} has values that training lacked, taken as unknown: "
             warnings.warn(message + preview(new, 5), DataWarning, stacklevel=2)
         return np.array([-1 if code is None else code for code in codes], np.float64)[text.codes]
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """The position of each category, spelled exactly."""
+        return {value: code for code, value in enumerate(self.values)}
 
     @cached_property
     def _index(self) -> CategoryIndex:
@@ -196,11 +203,38 @@ class Schema:
         positions = self.locate(table.names, table.width)
         return Text.of(table.column(positions[position] if positions else position))
 
+    @cached_property
+    def _fields(self) -> list[tuple[int, str, Mapping[str, int] | None]]:
+        """Each feature's position and name, and any categories. Other text needs parsing."""
+        kinds = ((at, self.names[at], self[at]) for at in self.features if self.names)
+        return [
+            (at, name, None if isinstance(kind, Numeric) else getattr(kind, "codes", {}))
+            for at, name, kind in kinds
+        ]
+
+    def _plain_records(self, records: Sequence[Mapping[Any, Any]]) -> Array | None:
+        """The matrix, if each cell is a number or a known category. That spares a pass for each column."""
+        rows = []
+        for record in records if self._fields else ():
+            row = [0.0] * self.width
+            for at, name, codes in self._fields:
+                cell: Any = record.get(name)
+                if codes is None and type(cell) in (float, int, bool) and not abs(cell) > 1e300:
+                    row[at] = cell
+                elif codes and type(cell) is str and cell in codes:
+                    row[at] = codes[cell]
+                else:
+                    return None
+            rows.append(row)
+        return np.array(rows, np.float64) if rows else None
+
     def transform(self, table: Table, warn: bool = True) -> Any:
         """A matrix with a column for each of this schema's: numbers, days, codes or hashes.
 
         A table that is such a matrix already is not copied. Dropped columns hold no useful values.
         """
+        if isinstance(table, Records) and (X := self._plain_records(table.records)) is not None:
+            return X
         positions = self.locate(table.names, table.width)
         if not self.types and (X := table.matrix(positions)) is not None:
             return X

@@ -5,7 +5,7 @@ counters. Two sketches' dot product estimates how many rows they share. Each cou
 more rows, so a single row's evidence is smaller than the noise and cannot confirm that it was there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -118,6 +118,13 @@ class Sketch:
         size = min(max(len(distinct) // _ROWS_PER_COUNTER, 1), _MOST_COUNTERS)
         counters = _counters(distinct, size).astype(np.int32)
         return cls(columns, steps, counters, len(hashes) / rows, repeats, int(hashes.sum()))
+
+    def extended(self, hashes: Hashes) -> Self:
+        """This sketch with more rows. Those that it has already are not counted twice."""
+        if self.training_rows(hashes) > len(hashes) / 2:
+            return self
+        counters = self.counters + _counters(np.unique(hashes), len(self.counters)).astype(np.int32)
+        return replace(self, counters=counters, total=int(hashes.sum()))
 
     def hash_rows(self, X: Any, y_true: Array, is_exact: bool = False) -> Hashes:
         """A hash of each row and its label."""

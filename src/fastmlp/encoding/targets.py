@@ -1,7 +1,7 @@
 """What a network's outputs stand for: one class a row, several labels a row, or numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -27,12 +27,14 @@ class Classes:
 
     Two classes may also share a single output, which is the probability of the second. The
     `positive` one of two is the second, unless the first is a rare class with a name, such as "fraud".
+    With a `threshold`, that class is predicted from this probability on.
     """
 
     labels: Array
     names: list[str]
     columns: list[str] = field(default_factory=lambda: ["y"])
     positive: int = field(default=1, kw_only=True)
+    threshold: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, y: Array, names: Mapping[str, str] | None = None, column: str = "y") -> Self:
@@ -95,8 +97,15 @@ class Classes:
         return P / P.sum(axis=1, keepdims=True)
 
     def decode(self, H: Array) -> Array:
-        """The most likely label of each row."""
-        return self.labels[(H[:, 0] > 0.5) * 1 if H.shape[1] == 1 else H.argmax(axis=1)]
+        """The label of each row."""
+        return self.labels[self.decide(H)]
+
+    def decide(self, H: Array) -> Array:
+        """The number of each row's class, from outputs or probabilities."""
+        if self.threshold is not None:
+            is_positive = self.to_values(H)[:, self.positive] >= self.threshold
+            return np.where(is_positive, self.positive, 1 - self.positive)
+        return (H[:, 0] > 0.5) * 1 if H.shape[1] == 1 else H.argmax(axis=1)
 
 
 def _as_numbers(
@@ -121,6 +130,7 @@ class Multilabel:
 
     columns: list[str]
     answers: Array
+    threshold: float | None = None
 
     @classmethod
     def of(cls, Y: Array, columns: list[str]) -> Multilabel | OneHotClasses:
@@ -155,8 +165,12 @@ class Multilabel:
         return H.astype(np.float64)
 
     def decode(self, H: Array) -> Array:
-        """The likelier answer for each row and label."""
-        return self.answers[(H > 0.5) * 1]
+        """The answer for each row and label."""
+        return self.answers[self.decide(H) * 1]
+
+    def decide(self, H: Array) -> Array:
+        """Whether each answer is yes: from the `threshold` on, or else if that is likelier."""
+        return H > 0.5 if self.threshold is None else np.float64(self.threshold) <= H
 
 
 @dataclass
@@ -175,7 +189,7 @@ class OneHotClasses(Classes):
         return Y.argmax(axis=1).astype(np.int32)
 
     def decode(self, H: Array) -> Array:
-        return self.answers[(H.argmax(axis=1)[:, None] == self.labels) * 1]
+        return self.answers[(self.decide(H)[:, None] == self.labels) * 1]
 
 
 @dataclass
@@ -224,3 +238,12 @@ class Numbers:
 
 
 Target = Classes | Multilabel | Numbers
+
+
+def with_threshold(target: Target, threshold: float) -> Target:
+    """A target that answers yes from this probability on."""
+    if isinstance(target, Numbers) or (isinstance(target, Classes) and len(target.labels) > 2):
+        raise ValueError("a threshold needs two classes, or a yes or no for each label")
+    if not 0 <= threshold <= 1:
+        raise ValueError(f"the threshold must be from 0 to 1; got {threshold}")
+    return replace(target, threshold=float(threshold))

@@ -21,6 +21,7 @@ from fastmlp.encoding.words import WordScores
 from fastmlp.exports.migrations import BUILDERS
 from fastmlp.files import PathLike
 from fastmlp.model.history import History
+from fastmlp.model.intervals import Intervals
 from fastmlp.model.metadata import HeldOut, Quality, Training
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe
@@ -29,7 +30,7 @@ from fastmlp.model.serialization import read_document
 _CLASSES = {
     cls.__name__: cls
     for group in (
-        (Model, ImageShape, Training, Recipe, History, Quality, HeldOut, Sketch),
+        (Model, ImageShape, Training, Recipe, History, Quality, HeldOut, Sketch, Intervals),
         (Schema, FileLayout, Numeric, Temporal, Categorical, FreeText, Dropped),
         (MatrixEncoder, TableEncoder, NumberEncoder, OneHotEncoder, DateEncoder),
         (LookupEncoder, NumberLookup, KeyLookup, WordScores),

@@ -177,6 +177,8 @@ def _decode(g: _Graph, model: Model, H: str) -> None:
     if isinstance(target, Numbers):
         g.output("prediction", g("Add", g("Mul", H, target.scale), target.centre), DOUBLE, outputs)
         return
+    if target.threshold is not None:
+        raise ValueError("ONNX export cannot hold a threshold; apply it to the probabilities")
     labels = target.answers if isinstance(target, Multilabel | OneHotClasses) else target.labels
     labels = np.array(labels.tolist())
     labels = labels.astype(object) if labels.dtype.kind == "U" else labels

@@ -13,15 +13,27 @@ from fastmlp.data.text import factorize, to_str
 from fastmlp.encoding.targets import Classes, Numbers
 from fastmlp.files import PathLike, atomic_write, check_outputs
 from fastmlp.model.adapters import ModelLike, as_model
+from fastmlp.model.model import Model
 
 if TYPE_CHECKING:
     import polars as pl
 
+_HEADINGS = ("prediction", "probability_", "lower", "upper", "explained", "base", "part_")
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
-def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) -> pl.DataFrame:
-    """A row for each row of the data: its id if it has one, the prediction, and any probabilities."""
+def predict_table(
+    model: ModelLike,
+    data: Dataset,
+    probabilities: bool = False,
+    *,
+    interval: float | None = None,
+    explain: bool = False,
+) -> pl.DataFrame:
+    """A row for each row of the data: its id if it has one, the prediction, and what is asked for.
+
+    `interval` is the coverage of the bounds to add, and `explain` adds each column's part.
+    """
     import polars as pl
 
     model = as_model(model)
@@ -31,17 +43,50 @@ def predict_table(model: ModelLike, data: Dataset, probabilities: bool = False) 
     with data.error_context():
         values = model.predict_values(data.table) if probabilities else None
         predicted = model.predict(data.table) if values is None else target.decode(values)
+        bounds = None if interval is None else model.predict_interval(data.table, interval)
+        parts = _parts(model, data) if explain else {}
     names = [f"prediction_{name}" for name in target.columns]
     names = names if len(names) > 1 else ["prediction"]
-    id_name = data.id_name + "_id" * data.id_name.startswith(("prediction", "probability_"))
+    id_name = data.id_name + "_id" * data.id_name.startswith(_HEADINGS)
     columns = {} if data.ids is None else {id_name: _as_text(data.ids)}
     for name, column in zip(names, predicted.reshape(data.rows, -1).T, strict=True):
         columns[name] = column if isinstance(target, Numbers) else _as_text(column)
+    if bounds is not None:
+        for name, own in zip(
+            names, bounds.reshape(data.rows, len(names), 2).swapaxes(0, 1), strict=True
+        ):
+            for side, column in zip(("lower", "upper"), own.T, strict=True):
+                columns[name.replace("prediction", side, 1)] = column
     if values is not None:
         labels = map(to_str, target.labels.tolist()) if type(target) is Classes else target.columns
         for label, column in zip(labels, values.T.astype(np.float32), strict=True):
             columns[f"probability_{label}"] = column
-    return pl.DataFrame(columns)
+    return pl.DataFrame(columns | parts)
+
+
+def _parts(model: Model, data: Dataset) -> dict[str, Any]:
+    """The base value and each column's part, of every target, or of one class's probability.
+
+    That is the positive class of two, and otherwise the predicted one.
+    """
+    found, target = model.explanation(data.table), model.target
+    values = np.concatenate([found.base_values[:, None], found.values], axis=1)
+    headings = ["base", *(f"part_{name}" for name in found.feature_names)]
+    if isinstance(target, Classes):
+        classes = values.sum(axis=1).argmax(axis=1)
+        classes = np.full(data.rows, target.positive) if len(target.labels) == 2 else classes
+        own = values[np.arange(data.rows), :, classes]
+        return {
+            "explained": _as_text(target.labels[classes]),
+            **dict(zip(headings, own.T, strict=True)),
+        }
+    if values.ndim == 2:
+        return dict(zip(headings, values.T, strict=True))
+    return {
+        f"{heading}_in_{name}": values[:, at, k]
+        for k, name in enumerate(target.columns)
+        for at, heading in enumerate(headings)
+    }
 
 
 def _as_text(values: Any) -> Any:
@@ -57,7 +102,11 @@ def _as_text(values: Any) -> Any:
 
 
 def write_predictions(
-    model: ModelLike, data: Dataset, to: PathLike | BinaryIO, probabilities: bool = False
+    model: ModelLike,
+    data: Dataset,
+    to: PathLike | BinaryIO,
+    probabilities: bool = False,
+    **more: Any,
 ) -> None:
     """Write `predict_table` as CSV, to a path or an open binary file, a block of rows at a time."""
     model = as_model(model)
@@ -70,7 +119,7 @@ def write_predictions(
                 )
             to = stack.enter_context(atomic_write(to))
         for number, block in enumerate(data.blocks()):
-            _write_csv(predict_table(model, block, probabilities), to, header=number == 0)
+            _write_csv(predict_table(model, block, probabilities, **more), to, header=number == 0)
         to.flush()
 
 

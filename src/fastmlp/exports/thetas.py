@@ -53,6 +53,7 @@ def write_thetas(model: Model, file: BinaryIO) -> None:
         f"{net.activation} hidden units": net.activation != "sigmoid" and len(net.sizes) > 2,
         "layers that are not dense": any(type(layer) is not Dense for layer in net.layers),
         f"{net.output} outputs": net.output != "sigmoid",
+        "a threshold": getattr(target, "threshold", None) is not None,
         "regression or multilabel targets": type(target) is not Classes,
         "a table's encoding (categories, dates, missing values, bins or squashing)": is_table,
     }

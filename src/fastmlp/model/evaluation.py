@@ -57,7 +57,8 @@ class Evaluation:
         else:
             classes = y_pred.shape[1]
             rows = y_true.sum(axis=0) if y_true.ndim > 1 else np.bincount(y_true, minlength=classes)
-            self._sums = metrics.class_sums(y_pred, y_true, weights) | {"rows": rows}
+            sums = metrics.class_sums(y_pred, y_true, weights, target.decide(y_pred))
+            self._sums = sums | {"rows": rows}
         self._sums["cost"] = weights.sum() * cost
 
     @staticmethod
@@ -169,7 +170,7 @@ class Evaluation:
         size = len(classes := list(classes)) + 1
         places = np.full(len(self.target.labels), size - 1)
         places[classes] = np.arange(size - 1)
-        cells = places[self.y_true] * size + places[self.y_pred.argmax(axis=1)]
+        cells = places[self.y_true] * size + places[self.target.decide(self.y_pred)]
         return np.bincount(cells, minlength=size**2).reshape(size, size)[:-1, :-1]
 
     @property

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from fastmlp.arrays import Indices
+from fastmlp.arrays import Array, Indices
 from fastmlp.data.sketch import Sketch
 from fastmlp.model.history import History
 from fastmlp.model.recipe import Recipe
@@ -54,6 +54,7 @@ class Training:
     Attributes:
         histories: One for each network.
         sketch: Of the training rows, by which later data is recognised as theirs.
+        background: Made-up rows of `Model.matrix` that resemble them, for explanations.
         credit: For the training data, where that needs it.
     """
 
@@ -63,3 +64,4 @@ class Training:
     held_out: HeldOut | None = None
     sketch: Sketch | None = None
     credit: str = ""
+    background: Array | None = None

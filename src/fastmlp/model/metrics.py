@@ -16,16 +16,15 @@ type Sums = dict[str, Any]  # numbers and arrays, each weighted by the rows' wei
 type Rankings = Iterator[tuple[Array, Array]]
 
 
-def class_sums(y_pred: Array, y_true: Array, weights: Array) -> Sums:
+def class_sums(y_pred: Array, y_true: Array, weights: Array, decided: Array) -> Sums:
     """Its "counts" are each class's true positives, actual positives and predicted positives."""
-    decided: Array
     if y_true.ndim == 1:
-        decided, given = y_pred.argmax(axis=1), y_pred[np.arange(len(y_true)), y_true, None]
+        given = y_pred[np.arange(len(y_true)), y_true, None]
         pairs = (y_true, weights * (decided == y_true)), (y_true, weights), (decided, weights)
         counts: list[Array] = [np.bincount(classes, own, y_pred.shape[1]) for classes, own in pairs]
         sums = {"accuracy": counts[0].sum()}
     else:
-        decided, given = y_pred > 0.5, np.where(y_true, y_pred, 1 - y_pred)
+        given = np.where(y_true, y_pred, 1 - y_pred)
         counts = [weights @ rows for rows in (decided & y_true, y_true, decided)]
         sums = {"accuracy": weights @ (decided == y_true).all(axis=1)}
         sums["label_accuracy"] = weights @ (decided == y_true).mean(axis=1)
@@ -97,7 +96,8 @@ def score(
     if name in ("roc_auc", "average_precision"):
         rankings = _rankings(y_pred, y_true, weights, positive)
         return roc_auc(rankings) if name == "roc_auc" else average_precision(rankings)
-    return class_scores(class_sums(y_pred, y_true, weights))[name]
+    decided = y_pred.argmax(axis=1) if y_true.ndim == 1 else y_pred > 0.5
+    return class_scores(class_sums(y_pred, y_true, weights, decided))[name]
 
 
 class Metric(NamedTuple):

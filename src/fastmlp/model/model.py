@@ -1,65 +1,36 @@
 """What predicts: a schema, an encoder, networks and a target, together."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from fastmlp.arrays import Array, Features, TableLike, is_sparse
+from fastmlp.arrays import Array, Features, TableLike, is_sparse, to_dense
 from fastmlp.backend import PREDICTIONS, Examples
 from fastmlp.data.images import ImageShape
+from fastmlp.data.records import as_records
 from fastmlp.data.schema import Schema
 from fastmlp.data.table import as_table
-from fastmlp.encoding.encoders import Encoder, MatrixEncoder
-from fastmlp.encoding.targets import Classes, Numbers, Target
-from fastmlp.encoding.words import WordScores
+from fastmlp.encoding.encoders import MatrixEncoder
+from fastmlp.encoding.targets import Classes, Numbers, with_threshold
 from fastmlp.files import PathLike
 from fastmlp.memory import in_blocks
-from fastmlp.model.history import History
-from fastmlp.model.metadata import Training
-from fastmlp.model.recipe import Recipe
+from fastmlp.model import description, shapley
+from fastmlp.model.explanation import Explanation, display_values, feature_names
+from fastmlp.model.scikit import FittedEstimator
 from fastmlp.model.serialization import write_document
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.nn.network import Network
 
 
-@dataclass(eq=False)
-class Model:
+@dataclass(eq=False, repr=False)
+class Model(FittedEstimator):
     """A trained model. `fastmlp.load` gives one, and it needs no scikit-learn.
 
-    Attributes:
-        schema: What each of the user's columns is.
-        encoder: Turns those columns into the networks' inputs.
-        networks: One, or an ensemble.
-        target: Turns outputs into the user's labels or numbers.
-        image_shape: The inputs' shape and pixel order, if they are images.
-        training: How it was trained, and its scores.
-        blend: Takes the networks' logits side by side, and has a weight for each as its parameters.
-            Without it, their outputs are averaged.
+    `ModelParts` lists its attributes. X may be an array, a sparse matrix or a frame; or one record
+    as a dict or a Series, or a list of dicts.
     """
-
-    schema: Schema
-    encoder: Encoder
-    networks: list[Network]
-    target: Target
-    image_shape: ImageShape | None = None
-    training: Training = field(default_factory=Training)
-    blend: Network | None = None
-
-    def __post_init__(self) -> None:
-        for net in self.networks:
-            if net.sizes[0] != self.encoder.width or not self.target.takes(net.sizes[-1]):
-                raise ValueError(f"{net} does not fit the model's inputs and targets")
-        if self.image_shape:
-            self.image_shape.check(self.encoder.width)
-        if self.blend and self.blend.sizes[0] != sum(net.sizes[-1] for net in self.networks):
-            raise ValueError("the blend does not fit the model's networks")
-        parts, used = getattr(self.encoder, "parts", None), getattr(self.encoder, "used", None)
-        positions = [part.position for part in parts] if parts else used or [self.encoder.width - 1]
-        width = self.schema.width + sum(scorer.width for scorer in self.words)
-        if not 0 <= min(positions) <= max(positions) < width:
-            raise ValueError("the encoder does not fit the schema")
 
     @classmethod
     def from_network(cls, net: Network) -> Self:
@@ -78,40 +49,10 @@ class Model:
         target = Classes.of(labels, {"10": "0"} if outputs == 10 else None)
         return cls(schema, encoder, [net], target, ImageShape.square(inputs, "F"))
 
-    @property
-    def left_out(self) -> dict[str, str]:
-        """The columns that the model ignores, each with the reason."""
-        reasons, scaling = self.schema.dropped, self.encoder.scaling
-        if scaling is not None and scaling[0].any():  # pixels that never varied
-            constant = np.array(self.schema.features)[scaling[1] == 0]
-            reasons |= dict.fromkeys(constant.tolist(), "constant")
-        return {str(self.schema.name(at)): reason for at, reason in reasons.items()}
-
-    @property
-    def task(self) -> str:
-        """Either "classify" or "regress"."""
-        return "regress" if isinstance(self.target, Numbers) else "classify"
-
-    @property
-    def recipe(self) -> Recipe:
-        """Every setting that it was trained with."""
-        if self.training.recipe is None:
-            raise AttributeError("a model that was built from a bare network has no recipe")
-        return self.training.recipe
-
-    @property
-    def histories(self) -> list[History]:
-        """How each network's training went."""
-        return self.training.histories
-
-    @property
-    def words(self) -> list[WordScores]:
-        """What scores each column of free text."""
-        return getattr(self.encoder, "words", [])
-
     def matrix(self, X: TableLike, warn: bool = True) -> Features:
         """The user's rows as the checked matrix of numbers that the encoder takes."""
-        X = self.schema.transform(table := as_table(X), warn)
+        table = as_records(X) or as_table(X)
+        X = self.schema.transform(table, warn)
         if self.words:
             scores = (scorer(self.schema.text(table, scorer.position)) for scorer in self.words)
             X = np.hstack([X, *scores])
@@ -175,6 +116,76 @@ class Model:
         """A matrix of probabilities, or for regression of numbers."""
         return self._decoded(X, self.target.to_values, warn)
 
+    def predict_interval(self, X: TableLike, coverage: float = 0.9) -> Array:
+        """Bounds that hold this fraction of new rows' targets: (rows, 2), or (rows, targets, 2)."""
+        if not (intervals := self.intervals):
+            raise ValueError(
+                "only a regression that was trained with validation rows has intervals"
+            )
+        least = OUTPUTS[self.networks[0].output].target_range[0]
+
+        def run(inputs: Features, top: int) -> Array:
+            y_pred = self.target.to_values(self.outputs(inputs, top))
+            scales = intervals.scales(inputs, self.encoder.scaling)
+            reach = scales * intervals.quantiles(y_pred, coverage)
+            return np.stack([np.maximum(y_pred - reach, least), y_pred + reach], axis=-1)
+
+        bounds = self._map(X, run, (4 + len(self.networks)) * len(self.target.columns), True)
+        return bounds[:, 0] if bounds.shape[1] == 1 else bounds
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """This model, but one that answers yes from this probability on. None changes nothing."""
+        if threshold is None:
+            return self
+        return replace(self, target=with_threshold(self.target, threshold))
+
+    def values_of(self, matrix: Array) -> Array:
+        """`predict_values` of the result of `matrix`."""
+        return self.target.to_values(self.outputs(self.encoder.transform(matrix)))
+
+    def explain(self, X: TableLike, background: TableLike = None) -> Any:
+        """Each column's Shapley value in each of `predict_values`, beyond the background's mean.
+
+        The default background stands for the training rows. The result is a `shap.Explanation` if
+        SHAP is installed, and otherwise an `Explanation` with the same attributes.
+        """
+        return self.explanation(X, background).for_shap()
+
+    def explanation(self, X: TableLike, background: TableLike = None) -> Explanation:
+        """As `explain`, but never importing SHAP."""
+        schema = self.schema
+        if schema.width > shapley.MOST_COLUMNS:
+            raise ValueError(
+                f"a model of over {shapley.MOST_COLUMNS:,} columns cannot be explained"
+            )
+        others = self.training.background if background is None else self.matrix(background)
+        if others is None or not others.shape[0]:
+            raise ValueError("the model holds no background; give some typical rows as background=")
+        X, others = to_dense(self.matrix(X)), to_dense(others)
+        base = self.values_of(others).mean(axis=0)
+        values = np.zeros((len(X), schema.width, len(base)))
+        if len(X):
+            values[:, schema.features] = shapley.shapley_values(
+                self.values_of, X, others, self.owners
+            )
+        base, names = np.tile(base, (len(X), 1)), getattr(self.target, "names", self.target.columns)
+        if is_single := values.shape[2] == 1:
+            values, base = values[..., 0], base[:, 0]
+        X = X[:, : schema.width]
+        shown = np.column_stack([display_values(schema, at, x) for at, x in enumerate(X.T)])
+        return Explanation(
+            values, base, X, shown, feature_names(schema), None if is_single else names
+        )
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each column, its share of how far the predictions move when one column changes."""
+        if (background := self.training.background) is None:
+            raise AttributeError("the model holds no background rows to find importances on")
+        moves = np.zeros(self.schema.width)
+        moves[self.schema.features] = shapley.sensitivities(self.values_of, background, self.owners)
+        return moves / (moves.sum() or 1)
+
     def hidden(self, X: TableLike, layer: int = -1) -> Array:
         """A hidden layer's activations, as features. An ensemble's networks stand side by side.
 
@@ -209,6 +220,12 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write a safetensors file that `fastmlp.load` reads."""
         write_document(path, "model", self)
+
+    def __repr__(self) -> str:
+        return f"<Model: {description.summarize(self)}>"
+
+    def _repr_html_(self) -> str:
+        return description.as_html(self)
 
 
 def _mean(outputs: Sequence[Array]) -> Array:

@@ -146,10 +146,20 @@ class Recipe:
 
     def updated(self, settings: Settings) -> Self:
         """This recipe with some settings changed. None leaves a setting as it is."""
-        if unknown := set(settings) - {each.name for each in fields(self)}:
-            raise ValueError(f"a recipe has no setting {preview(sorted(unknown))}")
+        check_fields(settings)
         given = {name: value for name, value in settings.items() if value is not None}
         return replace(self, **given)
+
+
+def check_fields(settings: Settings) -> None:
+    """Raise if any name is no field of a recipe."""
+    if unknown := set(settings) - {each.name for each in fields(Recipe)}:
+        raise ValueError(f"a recipe has no setting {preview(sorted(unknown))}")
+
+
+def classic_recipe(is_regression: bool) -> Recipe:
+    """The exercise's."""
+    return Recipe(output="linear" if is_regression else "sigmoid")
 
 
 def loss_settings(loss: str | None, quantile: float | None) -> Settings:

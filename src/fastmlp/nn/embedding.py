@@ -115,6 +115,7 @@ class EmbeddingSum(Layer):
     """As `Embedding`, but it adds up what all its inputs give. So it can hold any linear model."""
 
     rows: int = 1
+    rate_factor: float = 1.0
     takes_indices: ClassVar = True
 
     @property

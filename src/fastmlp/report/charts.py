@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
@@ -25,8 +27,15 @@ from fastmlp.report.style import (
 _SLANTED: dict[str, Any] = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
 
 
-def _all_digits(value: float, _: object) -> str:
-    return f"{value:,.12g}"
+def all_digits(value: float, _: object) -> str:
+    """A tick's label, with no exponent or offset."""
+    return f"{value:z,.12g}"
+
+
+def show_dates(axes: Axes) -> None:
+    """Give the x axis a few short labels of dates."""
+    locator = AutoDateLocator(minticks=3, maxticks=6)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
 def plot_costs(history: History) -> Figure:
@@ -55,9 +64,9 @@ def plot_costs(history: History) -> Figure:
 def plot_confusion(evaluation: Evaluation, most: int = 25, name_length: int = 24) -> Figure:
     """The confusion matrix. Of many classes, the `most` confused are shown."""
     classes, y_true = evaluation.classes, evaluation.y_true
-    y_pred = evaluation.y_pred.argmax(axis=1)
     if not isinstance(evaluation.target, Classes):
         raise ValueError("a confusion matrix needs one class a row")
+    y_pred = evaluation.target.decide(evaluation.y_pred)
     wrong = y_true != y_pred
     involved = np.bincount(np.r_[y_true[wrong], y_pred[wrong]], minlength=len(classes))
     most_confused = set(np.argsort(-involved, kind="stable")[:most].tolist())
@@ -122,8 +131,8 @@ def plot_residuals(evaluation: Evaluation, column: int = 0) -> Figure:
     stride = 1 + len(evaluation.y_pred) // 5000
     y_pred, y_true = evaluation.y_pred[::stride, column], evaluation.y_true[::stride, column]
     axes.axhline(0, color=FAINT)
-    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_all_digits)
-    axes.yaxis.set_major_formatter(_all_digits)
+    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=all_digits)
+    axes.yaxis.set_major_formatter(all_digits)
     axes.plot(y_pred, y_true - y_pred, ".", color=TRAINING, alpha=0.4, mew=0, rasterized=True)
     target = shorten(evaluation.target.columns[column])
     axes.set(xlabel=f"predicted {target}", ylabel="true minus predicted")
@@ -153,12 +162,34 @@ def plot_calibration(evaluation: Evaluation) -> Figure:
     return figure
 
 
+def plot_thresholds(evaluation: Evaluation) -> Figure:
+    """The positive class's precision and recall, if it is predicted from each probability on."""
+    target = evaluation.target
+    if not isinstance(target, Classes) or len(target.labels) != 2:
+        raise ValueError("a threshold needs two classes")
+    steps, weights = np.linspace(0, 1, 101), evaluation.weights
+    levels = steps.searchsorted(evaluation.y_pred[:, target.positive], "right") - 1
+    hits, taken = (
+        np.bincount(levels, own, len(steps))[::-1].cumsum()[::-1]
+        for own in (weights * (evaluation.y_true == target.positive), weights)
+    )
+    figure, axes = chart()
+    axes.plot(
+        steps[taken > 0], hits[taken > 0] / taken[taken > 0], color=TRAINING, label="precision"
+    )
+    axes.plot(steps, hits / (hits[0] or 1), "--", color=HELD_OUT, label="recall")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xlabel=f"threshold for {shorten(target.names[target.positive])}", ylim=(0, 1.03))
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
+    return figure
+
+
 def plot_importance(importance: Mapping[str, float], score: str = "loss", most: int = 20) -> Figure:
     """The first results of `permutation_importance`, as bars."""
     names = list(importance)[:most]
     figure, axes = chart(PHONE_WIDTH, 0.9 + 0.24 * len(names))
     axes.barh(range(len(names)), [importance[name] for name in names], color=TRAINING)
     axes.set_yticks(range(len(names)), distinct(names, 22))
-    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=_all_digits)
+    axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=all_digits)
     axes.set(xlabel=f"rise in {score} when shuffled", ylim=(len(names) - 0.4, -0.6))
     return figure

@@ -10,17 +10,16 @@ from fastmlp.data.dataset import Dataset
 from fastmlp.encoding.targets import Classes, Numbers, Target
 from fastmlp.files import PathLike, check_outputs
 from fastmlp.model.adapters import ModelLike, as_model
+from fastmlp.model.description import describe_blend, units
 from fastmlp.model.evaluation import Evaluation
 from fastmlp.model.metrics import show_number
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import SOLVERS
-from fastmlp.report import analysis, charts, images
+from fastmlp.report import analysis, charts, effects, images
 from fastmlp.report.page import Section, write_page
 from fastmlp.report.quality import describe_quality, score_rows
 from fastmlp.report.style import Responsive
-from fastmlp.training.summary import describe_blend, units
 
-_MOST_PERMUTED = 2000  # columns
 _MOST_CELLS_SHOWN = 12
 
 
@@ -36,7 +35,7 @@ def write_report(model: ModelLike, path: PathLike, data: Dataset | None = None) 
     sections = [quality, *_training(model)]
     if scored:
         data, result = scored.data, scored.result
-        sections += [*_errors(result), _worst(model, data, result), *_importance(model, data)]
+        sections += [*_errors(result), _worst(model, data, result), *effects.effects(model, data)]
     if model.image_shape:
         plot = images.plot_hidden_units(model)
         caption = "Red pixels excite a unit and blue ones inhibit it."
@@ -106,7 +105,15 @@ def _errors(result: Evaluation) -> list[Section]:
         by_class = Section("Confusion and classes", plots=[confusion], table=table)
     text = "Of answers given with 80% confidence, 80% should be right. Below the line is overconfident."
     calibration = charts.plot_calibration(result), "Larger points stand for more answers."
-    return [by_class, Section("Calibration", [text], [calibration])]
+    sections = [by_class, Section("Calibration", [text], [calibration])]
+    if "average_precision" in result.scores and not result.has_one_class:
+        text = (
+            "A lower threshold finds more of the positive class, and raises more false alarms. "
+            "Give the one that you choose to predict and evaluate as --threshold."
+        )
+        plot = charts.plot_thresholds(result), "Precision and recall at each threshold."
+        sections.append(Section("Threshold", [text], [plot]))
+    return sections
 
 
 def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
@@ -123,7 +130,15 @@ def _worst(model: Model, data: Dataset, result: Evaluation) -> Section:
         [line, _label(target, result.y_true[row]), _label(target, result.y_pred[row]), cells]
         for line, row, cells in zip(rows.lines, worst, _cells(rows), strict=True)
     ]
-    return Section(title, table=[[data.schema.layout.unit, "true", "predicted", "values"], *table])
+    table.insert(0, [data.schema.layout.unit, "true", "predicted", "values"])
+    if not (reasons := effects.reasons(model, rows, result, worst)):
+        return Section(title, table=table)
+    for row, reason in zip(table, ["why", *reasons], strict=True):
+        row.insert(3, reason)
+    text = (
+        "“Why” has the Shapley values of the columns that most pushed the prediction the wrong way."
+    )
+    return Section(title, [text], table=table)
 
 
 def _label(target: Target, values: Array) -> str:
@@ -153,14 +168,3 @@ def _cell(value: object, digits: int) -> str:
     text = show_number(value, digits) if isinstance(value, float) else str(value)
     text = text.removesuffix(" 00:00:00")  # of a date
     return text if len(text) <= 80 else text[:79] + "…"
-
-
-def _importance(model: Model, data: Dataset) -> list[Section]:
-    if model.image_shape or model.schema.width > _MOST_PERMUTED:
-        return []
-    data = data.with_sample(0).sample()
-    importance = analysis.permutation_importance(model, data.table, data.y, 0, data.weights)
-    metric = "RMSE" if isinstance(model.target, Numbers) else "log loss"
-    plots = [(charts.plot_importance(importance, metric), "The columns that it relies on most.")]
-    text = "Each column is shuffled in turn. Correlated columns can each look unimportant."
-    return [Section("Permutation importance", [text], plots)]

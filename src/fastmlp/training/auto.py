@@ -133,6 +133,27 @@ def for_words(rows: int, is_regression: bool) -> Recipe:
     )
 
 
+def for_scale(rows: int, like: Recipe) -> Recipe:
+    """The recipe of a network that learns the size of a regression's errors. Its link is the log."""
+    return Recipe(
+        hidden=(32,),
+        activation="relu",
+        output="poisson",
+        solver="adam",
+        dtype=like.dtype,
+        lam=0.0,
+        schedule="linear",
+        epochs=_clipped(4, 12 * (rows / 2000) ** -0.4, 20),
+        batch_size=2 ** _clipped(5, math.log2(rows / 32), 8),
+        learning_rate=0.01 if like.embedding else 0.003,
+        weight_decay=0.1,
+        embedding=min(like.embedding, 2),
+        bins=4,
+        ranks=True,
+        min_count=30,
+    )
+
+
 def _clipped(low: float, value: float, high: float) -> int:
     return round(min(max(value, low), high))
 

@@ -17,7 +17,7 @@ from fastmlp.errors import check_choice
 from fastmlp.model import metrics
 from fastmlp.model.metadata import Training
 from fastmlp.model.model import Model
-from fastmlp.model.recipe import Recipe, Settings
+from fastmlp.model.recipe import Recipe, Settings, classic_recipe
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.training import auto
 from fastmlp.training.fullbatch import one_blas_thread
@@ -133,4 +133,4 @@ def _fixed_recipe(base: str | Recipe, target: Target, effort: str) -> Recipe:
         base.warn_if_partial()
         return base
     check_choice("recipe", base, ("auto", "classic"))
-    return Recipe(output="linear" if isinstance(target, Numbers) else "sigmoid")
+    return classic_recipe(isinstance(target, Numbers))

@@ -4,21 +4,28 @@ import contextlib
 import itertools
 import math
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastmlp.arrays import Array
+from fastmlp.arrays import Array, Indices
+from fastmlp.encoding.targets import Numbers
 from fastmlp.model.history import History
+from fastmlp.model.intervals import Intervals
 from fastmlp.model.model import Model
-from fastmlp.model.recipe import Recipe
+from fastmlp.model.recipe import Recipe, Settings
+from fastmlp.nn.network import Network
 from fastmlp.training import parallel
 from fastmlp.training.blending import blend_network, fit_weights
 from fastmlp.training.callbacks import BY_CALLBACK, Callback
 from fastmlp.training.checkpoints import Checkpoints, State
+from fastmlp.training.continuing import continued_recipe
+from fastmlp.training.intervals import fit_intervals
 from fastmlp.training.members import Member, TrainingData, train_member
 from fastmlp.training.validation import epochs_without_validation
 
+_LEAST_CALIBRATED = 50  # new validation rows, to replace those of the intervals
 _UNDERFIT = 1.1  # what the second half of a run divides the validation loss by
 _PAST_PEAK = 1.5  # a shortened run, over the epochs that the first needed
 
@@ -91,7 +98,7 @@ class Ensemble:
             self._race(model)
             return
         recipe = replace(recipe, candidates=())
-        self._keep(model, self._run(self._members({0: recipe}, range(recipe.ensemble))))
+        self._keep(model, self._run(self._members({0: recipe}, range(recipe.ensemble))), [1.0])
         model.training.recipe = replace(recipe, ensemble=len(model.networks))
 
     def train_like(self, model: Model, like: Model) -> None:
@@ -106,6 +113,7 @@ class Ensemble:
                 recipe = replace(recipe, epochs=history.best_epoch)
             members.append(Member(len(members), history.candidate, 0, recipe, history.temperature))
         self._keep(model, results := self._run(members))
+        model.intervals = like.intervals
         kept = [result.member.number for result in results]
         # Its curves are those that say something about overfitting.
         model.training.histories = [like.histories[number] for number in kept]
@@ -113,6 +121,32 @@ class Ensemble:
             weights = like.blend.parameters
             scale = weights.sum() / weights[kept].sum()
             model.blend = blend_network(like.blend, scale * weights[kept])
+
+    def train_further(self, model: Model, settings: Settings, like: Model | None) -> None:
+        """The model's own trained networks, all validated on the same rows. Its blend stays."""
+        members = []
+        for number, net in enumerate(model.networks):
+            candidate = model.histories[number].candidate if model.histories else 0
+            recipe = continued_recipe(model.recipe.candidate(candidate), settings)
+            if like:
+                epochs = epochs_without_validation([like.histories[number]], recipe.epochs)
+                recipe = replace(recipe, epochs=epochs)
+            members.append(Member(number, candidate, 0, recipe, start=net))
+        networks = model.networks.copy()
+        histories = model.histories.copy() or [History("")] * len(members)
+        for result in self._run(members):  # one that the callback cut off stays as it was
+            number = result.member.number
+            networks[number], histories[number] = self._network(result), result.history
+        model.networks, model.training.histories = networks, histories
+        source, y_true = self._data.validation or (self._data.examples, self._data.y_true)
+        rows = self._data.scored_rows(members[0])
+        if like:
+            model.intervals = like.intervals
+        elif model.intervals and len(rows) >= _LEAST_CALIBRATED:
+            y_pred = model.target.to_values(model.outputs(source.X[rows]))
+            scales = model.intervals.scales(source.X[rows], source.scaling)
+            scores = abs(y_true[rows] - y_pred) / scales
+            model.intervals = Intervals.calibrate(model.intervals.networks, y_pred, scores)
 
     def _race(self, model: Model) -> None:
         """Train every candidate on the first fold, and those that earn the most weight on the rest."""
@@ -135,7 +169,7 @@ class Ensemble:
             results = [result for result in results if result not in outgrown]
         weights = self._weigh(model, results)
         results = [r for k in weights for r in results if r.member.candidate == k]
-        self._keep(model, results)
+        self._keep(model, results, list(weights.values()))
         kinds = [result.member.candidate for result in results]
         shares = np.array([weights[k] / kinds.count(k) for k in kinds])
         model.blend = blend_network(model.networks[0], shares)
@@ -150,6 +184,7 @@ class Ensemble:
         """Train some networks side by side."""
         data, checkpoints, on_epoch = self._data, self._checkpoints, self._on_epoch
         on_epoch.plan(members, progress)
+        gives_logits = gives_logits or isinstance(data.target, Numbers)
         # Other processes can see neither the callback nor the checkpoints, nor a store's files.
         is_local = data.store is not None or len(members) == 1 or not parallel.is_remote()
         states = [(checkpoints and checkpoints.state_of(m.number)) or {} for m in members]
@@ -175,10 +210,10 @@ class Ensemble:
             r for r in results if r.history.epochs >= least or r.history.stop_reason != BY_CALLBACK
         ]
 
-    def _weigh(self, model: Model, results: list[_Result]) -> dict[int, float]:
-        """The candidates that earn a weight, the heaviest first, on the rows that all were scored on."""
-        data, source = self._data, (self._data.validation or [self._data.examples])[0]
-        scored = [data.blended(data.validation_rows(result.member)) for result in results]
+    def _out_of_fold(self, results: list[_Result]) -> tuple[Indices, dict[int, Array]]:
+        """The rows that every candidate was scored on, and each one's mean logits for them."""
+        data = self._data
+        scored = [data.scored_rows(result.member) for result in results]
         rows = np.unique(np.concatenate(scored))
         kinds = list(dict.fromkeys(result.member.candidate for result in results))
         sums = np.zeros((len(kinds), len(rows), data.outputs), results[0].state["logits"].dtype)
@@ -188,16 +223,32 @@ class Ensemble:
             sums[place] += result.state["logits"]
             counts[place] += 1
         is_shared = counts.all(axis=(0, 2))
-        logits: list[Array] = list(sums[:, is_shared] / counts[:, is_shared])
-        weights = fit_weights(model.networks[0], logits, source.subset(rows[is_shared]))
-        order = np.argsort(-weights, kind="stable")[: max(1, np.count_nonzero(weights))]
-        return {kinds[at]: float(weights[at]) for at in order}
+        logits = sums[:, is_shared] / counts[:, is_shared]
+        return rows[is_shared], dict(zip(kinds, logits, strict=True))
 
-    def _keep(self, model: Model, results: list[_Result]) -> None:
-        model.networks = [self._data.form(result.member).empty() for result in results]
-        for net, result in zip(model.networks, results, strict=True):
-            net.parameters = result.state["parameters"]
+    def _weigh(self, model: Model, results: list[_Result]) -> dict[int, float]:
+        """The candidates that earn a weight, the heaviest first."""
+        (rows, logits), data = self._out_of_fold(results), self._data
+        is_usual = data.is_usual(rows, model.recipe)
+        targets = (data.validation or [data.examples])[0].subset(rows[is_usual])
+        weights = fit_weights(model.networks[0], [Z[is_usual] for Z in logits.values()], targets)
+        order = np.argsort(-weights, kind="stable")[: max(1, np.count_nonzero(weights))]
+        return {list(logits)[at]: float(weights[at]) for at in order}
+
+    def _network(self, result: _Result) -> Network:
+        net = self._data.form(result.member).empty()
+        net.parameters = result.state["parameters"]
+        return net
+
+    def _keep(self, model: Model, results: list[_Result], weights: Sequence[float] = ()) -> None:
+        """Given each candidate's weight, a regression also gets its intervals."""
+        model.networks = list(map(self._network, results))
         model.training.histories = [result.history for result in results]
+        if weights and model.task == "regress" and all("logits" in r.state for r in results):
+            rows, logits = self._out_of_fold(results)
+            blend = blend_network(model.networks[0], np.array(weights))
+            H = blend.forward(np.hstack(list(logits.values())))
+            model.intervals = fit_intervals(model, self._data, rows, H, self._seed)
 
 
 def _adapt(recipe: Recipe, history: History, rows: int) -> Recipe:

@@ -6,24 +6,29 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from fastmlp.arrays import Array, Features, TableLike, check_weights
+from fastmlp.arrays import Array, Features, TableLike, check_weights, to_dense
 from fastmlp.backend import Examples, is_autocast_enabled
 from fastmlp.data.dataset import Dataset
 from fastmlp.data.digest import digest
 from fastmlp.data.sketch import Sketch
 from fastmlp.data.splits import split_rows
+from fastmlp.encoding.encoders import MatrixEncoder
 from fastmlp.encoding.targets import Classes, Multilabel, Numbers, Target
 from fastmlp.errors import check_choice
+from fastmlp.model import shapley
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe, Settings
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.training.building import build_model, outputs_for
 from fastmlp.training.callbacks import Callback
 from fastmlp.training.checkpoints import Checkpoints
+from fastmlp.training.continuing import continued_model, rehearsal
 from fastmlp.training.ensemble import Ensemble
 from fastmlp.training.members import TrainingData
 from fastmlp.training.store import Store
 from fastmlp.training.weighting import ClassWeight, class_weights, row_weights
+
+_BACKGROUND_SAMPLE = 1000  # rows
 
 
 def fit(
@@ -37,6 +42,7 @@ def fit(
     label_names: Mapping[str, str] | None = None,
     whole: Dataset | None = None,
     like: Model | None = None,
+    start: Model | None = None,
     on_start: Callable[[Model], None] | None = None,
     callback: Callback | None = None,
     checkpoints: Checkpoints | None = None,
@@ -50,12 +56,13 @@ def fit(
         whole: The data that these rows are part of. The model knows all of its classes.
         like: A model of earlier rows. This one reuses its recipe, its best numbers of epochs, its
             calibration and its blend, and so needs no validation rows.
+        start: A trained model to continue on these rows, in place of the recipe. It is not changed.
         on_start: Called with the model before it is trained.
         callback: Called with a network's history after each of its epochs. True stops them all.
     """
     settings = dict(settings or {})
     if like:
-        settings |= asdict(like.recipe) | {"validation_fraction": 0.0}
+        settings |= ({} if start else asdict(like.recipe)) | {"validation_fraction": 0.0}
     if is_autocast_enabled() is not None:  # the block overrules the recipe, which should say so
         settings["autocast"] = is_autocast_enabled()
     settings = {name: value for name, value in settings.items() if value is not None}
@@ -64,8 +71,10 @@ def fit(
     data = _rows_to_use(data)
     with data.error_context():
         output = settings.get("output") or getattr(recipe, "output", None)
-        target = _fit_target(data, output, label_names)
-        if whole and type(target) is Classes and whole.rows > data.rows:
+        if start and start.task != data.task:
+            raise ValueError(f"the model to continue was trained to {start.task}")
+        target = start.target if start else _fit_target(data, output, label_names)
+        if not start and whole and type(target) is Classes and whole.rows > data.rows:
             target = Classes.of(whole.y, label_names, target.columns[0])
         y_true = target.encode(data.y)
     data = data.with_sample(seed)
@@ -74,23 +83,33 @@ def fit(
         by_class = class_weights(class_weight, target, y_true, data.weights)
         weights, y_sample = row_weights(data.weights, by_class, y_true), y_true[sampled]
         sample_weights = None if weights is None else weights[sampled]
-        model, X, layout = build_model(
-            data, y_sample, sample_weights, target, recipe, settings, seed
-        )
+        if start:
+            (model, X), layout = continued_model(start, sample.table, y_sample, settings), None
+        else:
+            arguments = data, y_sample, sample_weights, target, recipe, settings, seed
+            model, X, layout = build_model(*arguments)
+            features = np.delete(np.arange(model.schema.width), list(model.schema.dropped))
+            model.training.sketch = Sketch.of(X, y_sample, features, data.rows)
         if on_start:
             on_start(model)
         examples = _examples(model, X, y_sample, sample_weights)
-    features = np.delete(np.arange(model.schema.width), list(model.schema.dropped))
-    model.training.sketch = Sketch.of(X, y_sample, features, data.rows)
 
     recipe, outputs = model.recipe, model.networks[0].sizes[-1]
-    fraction = recipe.validation_fraction if validation is None else 0
+    fraction = settings.get("validation_fraction", recipe.validation_fraction) * (not validation)
     # Large data is validated within its sample, of which that fraction is a larger part.
     fraction = min(fraction * data.rows / sample.rows, max(fraction, 0.2))
     splits = split_rows(data, y_true, fraction, recipe.ensemble, seed)
     shared = TrainingData(
         target, outputs, examples, y_sample, sampled, splits, model.image_shape, layout
     )
+    if start and not (data.is_large or isinstance(model.encoder, MatrixEncoder)):
+        # They follow the real rows, so no split validates on them.
+        X_more, y_more = rehearsal(model, to_dense(X), seed)
+        shared.y_true = np.concatenate([y_sample, y_more])
+        shared.sampled_rows = np.arange(len(shared.y_true))
+        both = None if weights is None else np.append(weights, np.ones(len(y_more)))
+        shared.examples = _examples(model, np.vstack([to_dense(X), X_more]), shared.y_true, both)
+    shared.is_by_time = data.times is not None
     if validation is not None:
         X_val, y_val = model.encode(*validation)
         val_weights = None if by_class is None else by_class[y_val]
@@ -100,13 +119,25 @@ def fit(
 
     with contextlib.ExitStack() as stack:
         if checkpoints:
-            run = {"seed": seed, **asdict(recipe), "data": _digest(data, model, shared)}
+            content = _digest(data, model, shared)
+            if start:
+                content = digest(content, settings, *(net.parameters for net in start.networks))
+            run = {"seed": seed, **asdict(recipe), "data": content}
             stack.enter_context(checkpoints.during(run))
         ensemble = Ensemble(shared, seed, callback, checkpoints)
-        if like:
+        if start:
+            ensemble.train_further(model, settings, like)
+        elif like:
             ensemble.train_like(model, like)
         else:
             ensemble.train(model)
+    if model.training.background is None and model.schema.width <= shapley.MOST_COLUMNS:
+        rows = np.random.default_rng(seed).permutation(sample.rows)[:_BACKGROUND_SAMPLE]
+        typical = to_dense(X[rows])
+        y_pred = model.values_of(typical)
+        # The likeliest class and then its probability, or the first target.
+        order = y_pred[:, 0] if data.task == "regress" else y_pred.argmax(1) + y_pred.max(1) / 2
+        model.training.background = shapley.make_background(typical, order, seed)
     return model
 
 

@@ -15,13 +15,14 @@ from fastmlp.data.schema import Temporal
 from fastmlp.data.sketch import Hashes, Sketch
 from fastmlp.data.splits import hold_out, splits_of, usual_fraction
 from fastmlp.errors import DataWarning, PoorFitWarning
+from fastmlp.model.description import describe_columns
 from fastmlp.model.evaluation import Evaluation
 from fastmlp.model.metadata import HeldOut, Quality
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe, Settings
 from fastmlp.model.scoring import is_useless, quantile_loss, score
 from fastmlp.training.fit import fit
-from fastmlp.training.summary import describe, describe_columns
+from fastmlp.training.summary import describe
 
 _MOST_SCORED = 100_000  # training rows
 _LEAST_DATED = 50  # rows, for a score on the latest of them
@@ -75,7 +76,7 @@ def train_on(
         holdout: The fraction of rows that training never sees. By default a fifth, up to 5,000.
         announce: Given an account of the data and the network, before training starts.
         select: Chooses among the rows that may be trained on.
-        more: `class_weight`, `label_names`, `callback` or `checkpoints`, as for `training.fit.fit`.
+        more: `class_weight`, `label_names`, `start`, `callback` or `checkpoints`, as for `fit.fit`.
     """
     data = data.with_sample(seed)
     split = hold_out(data, holdout, seed)
@@ -119,7 +120,8 @@ def train_on(
         folds = min(2, model.recipe.ensemble)
         smaller = {**(settings or {}), "ensemble": folds, "candidates": model.recipe.candidates}
         retrain = partial(train, settings=smaller, class_weight=more.get("class_weight"))
-        _score_latest(outcome, data.sample(), lambda rows: retrain(select(rows)))
+        if not more.get("start"):  # which may have seen later rows
+            _score_latest(outcome, data.sample(), lambda rows: retrain(select(rows)))
     _record_scores(outcome, is_by_time=data.times is not None)
     return outcome
 

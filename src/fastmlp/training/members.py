@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmlp.arrays import Array, Indices
 from fastmlp.backend import Examples
@@ -19,7 +20,7 @@ from fastmlp.nn.network import Network
 from fastmlp.training.callbacks import Callback
 from fastmlp.training.checkpoints import Checkpoints, Interrupted, State
 from fastmlp.training.loaders import DataLoader, MemoryLoader
-from fastmlp.training.parametrizations import Parametrization, parametrize
+from fastmlp.training.parametrizations import Continued, Parametrization, parametrize
 from fastmlp.training.solve import make_trainer
 from fastmlp.training.store import Store
 from fastmlp.training.validation import Validator
@@ -36,6 +37,7 @@ class Member(NamedTuple):
     fold: int
     recipe: Recipe
     temperature: float = 1.0  # from an earlier run, for one with no validation rows
+    start: Network | None = None  # a trained network to continue
 
 
 @dataclass(eq=False)
@@ -46,6 +48,7 @@ class TrainingData:
         examples: All the rows, or if there is a `store`, its `sampled_rows`.
         layout: Of the embedding table, if the networks have one.
         validation: The user's own validation rows and their labels, if any.
+        is_by_time: The latest rows are the validation rows.
     """
 
     target: Target
@@ -57,28 +60,41 @@ class TrainingData:
     image_shape: ImageShape | None = None
     layout: Layout | None = None
     validation: tuple[Examples, Array] | None = None
+    is_by_time: bool = False
     store: Store | None = None
     _forms: dict[int, Parametrization] = field(default_factory=dict)
 
     def form(self, member: Member) -> Parametrization:
         """That of a network's candidate."""
+        if member.start:
+            return Continued(member.recipe, member.start)
         if member.candidate not in self._forms:
             sizes = self.examples.X.shape[1], self.outputs
             self._forms[member.candidate] = parametrize(member.recipe, *sizes, self.layout)
         return self._forms[member.candidate]
 
-    def validation_rows(self, member: Member) -> Indices:
-        """Their numbers among the examples, or among the user's validation rows."""
+    def _held_out(self, member: Member) -> Indices:
         if self.validation:
             return np.arange(self.validation[0].rows)
-        rows, target = self.sampled_rows.searchsorted(self.splits[member.fold].scored), self.target
-        if isinstance(target, Numbers) and OUTPUTS[member.recipe.output].is_robust:
-            # A lucky guess at one outlier would outweigh all the other rows in choosing an epoch.
-            rows = rows[(abs(self.y_true[rows] - target.centre) < 10 * target.scale).all(axis=1)]
-        return rows
+        return self.sampled_rows.searchsorted(self.splits[member.fold].scored)
 
-    def blended(self, rows: Indices) -> Indices:
-        """Those of some validation rows whose logits are kept."""
+    def is_usual(self, rows: Indices, recipe: Recipe) -> NDArray[np.bool_]:
+        """Under a robust loss, a lucky guess at one outlier would outweigh all the other rows."""
+        target = self.target
+        if self.validation or not (
+            isinstance(target, Numbers) and OUTPUTS[recipe.output].is_robust
+        ):
+            return np.ones(len(rows), bool)
+        return (abs(self.y_true[rows] - target.centre) < 10 * target.scale).all(axis=1)
+
+    def validation_rows(self, member: Member) -> Indices:
+        """Those that choose its epoch, numbered among the examples or the user's validation rows."""
+        rows = self._held_out(member)
+        return rows[self.is_usual(rows, member.recipe)]
+
+    def scored_rows(self, member: Member) -> Indices:
+        """Those whose logits are kept, outliers too."""
+        rows = self._held_out(member)
         return rows[:: 1 + len(rows) * self.outputs // _MOST_LOGITS]
 
 
@@ -130,8 +146,8 @@ def train_member(
         net.weights[-1][:] /= member.temperature
     net = form.final(net)
     state = {"is_done": True, "parameters": net.parameters, "history": vars(history)}
-    if gives_logits:
-        X, last = source.X[data.blended(rows)], len(net.layers) - 1
+    if gives_logits and validator:
+        X, last = source.X[data.scored_rows(member)], len(net.layers) - 1
         state["logits"] = net.predictor.predict(X, last, source.scaling)
     return state
 

@@ -6,6 +6,7 @@ ones, or a linear model's coefficients, and the fine table then holds the same f
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -62,6 +63,24 @@ class Parametrization:
     def final(self, net: Network) -> Network:
         """The trained network as it is kept."""
         return net
+
+
+class Continued(Parametrization):
+    """A trained network, which goes on in the form that it is kept in."""
+
+    def __init__(self, recipe: Recipe, start: Network) -> None:
+        super().__init__(recipe, start.sizes[0], start.sizes[-1])
+        self._start, layers = start, list(start.layers)
+        if start.first_hidden:
+            layers[0] = replace(layers[0], rate_factor=recipe.embedding_rate)
+        self._layers = layers
+
+    def empty(self) -> Network:
+        return self._start.copy()
+
+    def initial(self, random: np.random.Generator) -> Network:
+        start = self._start
+        return Network.restore(self._layers, start.output, start.loss_setting, start.parameters)
 
 
 def _interpolator(values: Array, inputs: int, used: int) -> Network:

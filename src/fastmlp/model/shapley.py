@@ -1,0 +1,89 @@
+"""Shapley values of any function of a matrix's rows, against some background rows."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastmlp.arrays import Array, Indices
+from fastmlp.memory import in_blocks
+
+type Predict = Callable[[Array], Array]  # from rows to a matrix of results
+BACKGROUND_ROWS = 32
+MOST_COLUMNS = 2500
+_MOST_EXACT = 7  # players
+
+
+def make_background(X: Array, y_pred: Array, seed: int) -> Array:
+    """Made-up rows with the distribution of each of X's columns, so that no real row is stored.
+
+    Each draws its cells from different rows with a similar prediction, which keeps the
+    correlations that matter most. The cells are then moved to even quantiles of their column.
+    """
+    random, count = np.random.default_rng(seed), BACKGROUND_ROWS
+    places = (np.arange(count)[:, None] + random.random((count, X.shape[1]))) * len(X) / count
+    by_prediction = np.argsort(y_pred, kind="stable")[places.astype(np.intp)]
+    drawn = np.take_along_axis(X, by_prediction, axis=0)
+    ranks = np.lexsort((random.random(drawn.shape), drawn), axis=0).argsort(axis=0)
+    return np.take_along_axis(np.sort(X, axis=0), (2 * ranks + 1) * len(X) // (2 * count), axis=0)
+
+
+def _results(predict: Predict, X: Array, other: Array, masks: Array) -> Array:
+    """For each row and mask, the result with the columns outside the mask taken from `other`."""
+    mixed = np.where(masks, X[:, None], other).reshape(-1, X.shape[1])
+    return predict(mixed).reshape(len(X), len(masks), -1)
+
+
+def _exact(predict: Predict, X: Array, other: Array, owners: Indices) -> Array:
+    """From every coalition of the players."""
+    count = int(owners.max()) + 1
+    coalitions = (np.arange(2**count)[:, None] >> np.arange(count)) % 2 == 1
+    shares = np.array([1 / count / math.comb(count - 1, size) for size in range(count)] + [0])
+    sizes = coalitions.sum(axis=1, keepdims=True)
+    weights = np.where(coalitions, shares[sizes - 1], -shares[sizes])
+    return np.einsum("cp,rck->rpk", weights, _results(predict, X, other, coalitions[:, owners]))
+
+
+def _sampled(predict: Predict, X: Array, other: Array, owners: Indices, places: Indices) -> Array:
+    """From one order of the players and its reverse, which is exact for interactions of two."""
+    joined = np.arange(len(places) + 1)[:, None] > places[owners]
+    results = _results(predict, X, other, np.vstack([joined, ~joined]))
+    forward, backward = np.split(results, 2, axis=1)
+    return np.diff(forward - backward, axis=1)[:, places] / 2
+
+
+def shapley_values(predict: Predict, X: Array, background: Array, owners: Indices) -> Array:
+    """Each player's part of each result of each row, beyond the background's mean result.
+
+    `owners` numbers the player of each column from 0. Each background row has its own order of the
+    players, so that their errors cancel. A row's values do not depend on the other rows of X.
+    """
+    count, random = int(owners.max()) + 1, np.random.default_rng(0)
+    repeats = 1 if count <= _MOST_EXACT else -(-BACKGROUND_ROWS // len(background))
+    rows = np.tile(background, (repeats, 1))
+    orders = [random.permutation(count) for _ in rows]
+
+    def explain(block: slice) -> Array:
+        total: Any = 0.0
+        for other, order in zip(rows, orders, strict=True):
+            arguments = predict, X[block], other, owners
+            total += _exact(*arguments) if count <= _MOST_EXACT else _sampled(*arguments, order)
+        return total / len(rows)
+
+    coalitions = 2**count if count <= _MOST_EXACT else 2 * count
+    width = X.shape[1] + 4 * predict(background[:1]).shape[1]
+    return in_blocks(len(X), 8 * coalitions * width, explain)
+
+
+def sensitivities(predict: Predict, background: Array, owners: Indices) -> Array:
+    """How far the results move on average when a player takes another background row's values."""
+    masks = owners != np.arange(owners.max() + 1)[:, None]
+    usual, count = predict(background), len(background)
+    partners = np.random.default_rng(0).permutation(count)
+    moves = np.zeros(len(masks))
+    for shift in range(1, 5 if len(masks) < 200 else 2):
+        for row, other in zip(partners, np.roll(partners, shift), strict=True):
+            results = _results(predict, background[row, None], background[other], masks)[0]
+            moves += abs(results - usual[row]).sum(axis=1)
+    return moves
