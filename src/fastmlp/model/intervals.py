@@ -14,9 +14,12 @@ _ROWS_PER_BIN, _MOST_BINS = 400, 8
 _FLOOR = 0.02  # of the mean error; added to each scale, so that none is near 0
 
 
-def scale_of(logits: Array) -> Array:
-    """The size of error to expect, from a scale network's logits."""
-    return np.exp(logits.clip(max=20)) + _FLOOR
+def expected_sizes(networks: list[Network], inputs: Features, scaling: Array | None) -> Array:
+    """The size of error to expect in each row, over the mean one. With no networks it is 1."""
+    logits = [net.predictor.predict(inputs, len(net.layers) - 1, scaling) for net in networks]
+    if not logits:
+        return np.ones((1, 1))
+    return np.exp(np.mean(logits, axis=0, dtype=np.float64).clip(max=20)) + _FLOOR
 
 
 @dataclass(eq=False)
@@ -44,11 +47,6 @@ class Intervals:
         starts = np.cumsum([len(part) for part in parts[0]])[:-1]
         edges = np.take_along_axis(y_pred, order[starts], 0)
         return cls(networks, edges, [[np.sort(part) for part in own] for own in parts])
-
-    def scales(self, inputs: Features, scaling: Array | None) -> Array | float:
-        """The expected size of each row's errors."""
-        logits = [n.predictor.predict(inputs, len(n.layers) - 1, scaling) for n in self.networks]
-        return scale_of(np.mean(logits, axis=0, dtype=np.float64)) if logits else 1.0
 
     def quantiles(self, y_pred: Array, coverage: float) -> Array:
         """The ratio that covers this fraction of the rows with such a prediction."""

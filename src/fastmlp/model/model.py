@@ -18,6 +18,7 @@ from fastmlp.files import PathLike
 from fastmlp.memory import in_blocks
 from fastmlp.model import description, shapley
 from fastmlp.model.explanation import Explanation, display_values, feature_names
+from fastmlp.model.intervals import expected_sizes
 from fastmlp.model.scikit import FittedEstimator
 from fastmlp.model.serialization import write_document
 from fastmlp.nn.losses import OUTPUTS
@@ -126,7 +127,7 @@ class Model(FittedEstimator):
 
         def run(inputs: Features, top: int) -> Array:
             y_pred = self.target.to_values(self.outputs(inputs, top))
-            scales = intervals.scales(inputs, self.encoder.scaling)
+            scales = expected_sizes(intervals.networks, inputs, self.encoder.scaling)
             reach = scales * intervals.quantiles(y_pred, coverage)
             return np.stack([np.maximum(y_pred - reach, least), y_pred + reach], axis=-1)
 
@@ -165,9 +166,9 @@ class Model(FittedEstimator):
         base = self.values_of(others).mean(axis=0)
         values = np.zeros((len(X), schema.width, len(base)))
         if len(X):
-            values[:, schema.features] = shapley.shapley_values(
-                self.values_of, X, others, self.owners
-            )
+            members = [fold.values_of for fold in self.folds]
+            arguments = self.values_of, X, others, self.owners, members
+            values[:, schema.features] = shapley.shapley_values(*arguments)
         base, names = np.tile(base, (len(X), 1)), getattr(self.target, "names", self.target.columns)
         if is_single := values.shape[2] == 1:
             values, base = values[..., 0], base[:, 0]

@@ -1,6 +1,7 @@
 """The parts of a trained model, and what follows from them without predicting."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from fastmlp.model.history import History
 from fastmlp.model.intervals import Intervals
 from fastmlp.model.metadata import Training
 from fastmlp.model.recipe import Recipe
+from fastmlp.nn.blend import blend_network
 from fastmlp.nn.network import Network
 
 
@@ -97,3 +99,16 @@ class ModelParts:
         numbers[features] = np.arange(len(features))
         scores = [np.full(scorer.width, numbers[scorer.position]) for scorer in self.words]
         return np.concatenate([numbers, *scores])
+
+    @property
+    def folds(self) -> list[Self]:
+        """Smaller models whose mean is about this one. Each has one network of every candidate."""
+        if not self.blend:
+            return [replace(self, networks=[net]) for net in self.networks]
+        kinds = [history.candidate for history in self.histories]
+        groups = [np.flatnonzero(np.equal(kinds, kind)) for kind in dict.fromkeys(kinds)]
+        blend = blend_network(self.blend, [self.blend.parameters[group].sum() for group in groups])
+        return [
+            replace(self, networks=[self.networks[g[k % len(g)]] for g in groups], blend=blend)
+            for k in range(max(map(len, groups)))
+        ]

@@ -1,8 +1,8 @@
 """Shapley values of any function of a matrix's rows, against some background rows."""
 
+import itertools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -53,26 +53,37 @@ def _sampled(predict: Predict, X: Array, other: Array, owners: Indices, places: 
     return np.diff(forward - backward, axis=1)[:, places] / 2
 
 
-def shapley_values(predict: Predict, X: Array, background: Array, owners: Indices) -> Array:
+def _mean(arrays: Iterable[Array]) -> Array:
+    total, count = np.zeros(()), 0
+    for array in arrays:
+        total, count = total + array, count + 1
+    return total / count
+
+
+def shapley_values(
+    predict: Predict, X: Array, background: Array, owners: Indices, members: Sequence[Predict]
+) -> Array:
     """Each player's part of each result of each row, beyond the background's mean result.
 
-    `owners` numbers the player of each column from 0. Each background row has its own order of the
-    players, so that their errors cancel. A row's values do not depend on the other rows of X.
+    `owners` numbers the player of each column from 0. For many players, each background row has its
+    own order of them and one of an ensemble's `members`, so that the errors cancel. What the parts
+    then lack of the result is shared out by their sizes. No row's values depend on another row.
     """
     count, random = int(owners.max()) + 1, np.random.default_rng(0)
-    repeats = 1 if count <= _MOST_EXACT else -(-BACKGROUND_ROWS // len(background))
-    rows = np.tile(background, (repeats, 1))
-    orders = [random.permutation(count) for _ in rows]
+    base, rows = predict(background).mean(axis=0), -(-BACKGROUND_ROWS // len(background))
+    draws = [(other, random.permutation(count)) for other in np.tile(background, (rows, 1))]
 
     def explain(block: slice) -> Array:
-        total: Any = 0.0
-        for other, order in zip(rows, orders, strict=True):
-            arguments = predict, X[block], other, owners
-            total += _exact(*arguments) if count <= _MOST_EXACT else _sampled(*arguments, order)
-        return total / len(rows)
+        x = X[block]
+        if count <= _MOST_EXACT:
+            return _mean(_exact(predict, x, other, owners) for other in background)
+        turns = zip(draws, itertools.cycle(members))
+        parts = _mean(_sampled(member, x, other, owners, order) for (other, order), member in turns)
+        sizes, lack = abs(parts), predict(x) - base - parts.sum(axis=1)
+        return parts + lack[:, None] * sizes / sizes.sum(axis=1, keepdims=True).clip(1e-300)
 
     coalitions = 2**count if count <= _MOST_EXACT else 2 * count
-    width = X.shape[1] + 4 * predict(background[:1]).shape[1]
+    width = X.shape[1] + 4 * len(base)
     return in_blocks(len(X), 8 * coalitions * width, explain)
 
 

@@ -8,6 +8,7 @@ from fastmlp.arrays import Array
 from fastmlp.backend.language import Matrix, Ops, columns, filled, total
 from fastmlp.nn.activations import Graph
 from fastmlp.nn.layers import Layer
+from fastmlp.nn.network import Network
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,11 @@ class Blend(Layer):
     def to_onnx(self, graph: Graph, x: str, W: Array) -> str:
         stacked = graph("Reshape", x, np.array([0, len(W), self.outputs]))
         return graph("ReduceSum", graph("Mul", stacked, W), [1], keepdims=0)
+
+
+def blend_network(like: Network, weights: Array | list[float]) -> Network:
+    """The network that takes these weights of the logits of others, and has their output units."""
+    layer = Blend(len(weights) * like.sizes[-1], like.sizes[-1])
+    net = Network([layer], output=like.output, loss_setting=like.loss_setting, dtype=like.dtype)
+    net.parameters = weights
+    return net

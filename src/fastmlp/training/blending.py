@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmlp.arrays import Array
 from fastmlp.backend import Examples
-from fastmlp.nn.blend import Blend
+from fastmlp.nn.blend import blend_network
 from fastmlp.nn.losses import OUTPUTS
 from fastmlp.nn.network import Network
 from fastmlp.training.fullbatch import one_blas_thread
@@ -14,14 +14,6 @@ from fastmlp.training.fullbatch import one_blas_thread
 # A Gaussian prior, in nats: the weights sum to about 1, and are alike unless the rows say otherwise.
 _TO_ONE, _TO_EQUAL = 20.0, 10.0
 _LEAST_WEIGHT = 0.05
-
-
-def blend_network(like: Network, weights: Array) -> Network:
-    """The network that takes these weights of the logits of others, and has their output units."""
-    layer = Blend(len(weights) * like.sizes[-1], like.sizes[-1])
-    net = Network([layer], output=like.output, loss_setting=like.loss_setting, dtype=like.dtype)
-    net.parameters = weights
-    return net
 
 
 def fit_weights(like: Network, logits: list[Array], targets: Examples) -> Array:

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +11,13 @@ import numpy as np
 from fastmlp.arrays import Array, Indices
 from fastmlp.encoding.targets import Numbers
 from fastmlp.model.history import History
-from fastmlp.model.intervals import Intervals
+from fastmlp.model.intervals import Intervals, expected_sizes
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe, Settings
+from fastmlp.nn.blend import blend_network
 from fastmlp.nn.network import Network
 from fastmlp.training import parallel
-from fastmlp.training.blending import blend_network, fit_weights
+from fastmlp.training.blending import fit_weights
 from fastmlp.training.callbacks import BY_CALLBACK, Callback
 from fastmlp.training.checkpoints import Checkpoints, State
 from fastmlp.training.continuing import continued_recipe
@@ -98,7 +98,8 @@ class Ensemble:
             self._race(model)
             return
         recipe = replace(recipe, candidates=())
-        self._keep(model, self._run(self._members({0: recipe}, range(recipe.ensemble))), [1.0])
+        self._keep(model, results := self._run(self._members({0: recipe}, range(recipe.ensemble))))
+        self._add_intervals(model, results, [1.0])
         model.training.recipe = replace(recipe, ensemble=len(model.networks))
 
     def train_like(self, model: Model, like: Model) -> None:
@@ -144,7 +145,7 @@ class Ensemble:
             model.intervals = like.intervals
         elif model.intervals and len(rows) >= _LEAST_CALIBRATED:
             y_pred = model.target.to_values(model.outputs(source.X[rows]))
-            scales = model.intervals.scales(source.X[rows], source.scaling)
+            scales = expected_sizes(model.intervals.networks, source.X[rows], source.scaling)
             scores = abs(y_true[rows] - y_pred) / scales
             model.intervals = Intervals.calibrate(model.intervals.networks, y_pred, scores)
 
@@ -169,10 +170,11 @@ class Ensemble:
             results = [result for result in results if result not in outgrown]
         weights = self._weigh(model, results)
         results = [r for k in weights for r in results if r.member.candidate == k]
-        self._keep(model, results, list(weights.values()))
+        self._keep(model, results)
         kinds = [result.member.candidate for result in results]
         shares = np.array([weights[k] / kinds.count(k) for k in kinds])
         model.blend = blend_network(model.networks[0], shares)
+        self._add_intervals(model, results, list(weights.values()))
 
     def _members(self, recipes: dict[int, Recipe], folds: range) -> list[Member]:
         pairs = itertools.product(recipes.items(), folds)
@@ -240,14 +242,15 @@ class Ensemble:
         net.parameters = result.state["parameters"]
         return net
 
-    def _keep(self, model: Model, results: list[_Result], weights: Sequence[float] = ()) -> None:
-        """Given each candidate's weight, a regression also gets its intervals."""
+    def _keep(self, model: Model, results: list[_Result]) -> None:
         model.networks = list(map(self._network, results))
         model.training.histories = [result.history for result in results]
-        if weights and model.task == "regress" and all("logits" in r.state for r in results):
+
+    def _add_intervals(self, model: Model, results: list[_Result], weights: list[float]) -> None:
+        """For a regression with validation rows, given each candidate's weight."""
+        if model.task == "regress" and all("logits" in result.state for result in results):
             rows, logits = self._out_of_fold(results)
-            blend = blend_network(model.networks[0], np.array(weights))
-            H = blend.forward(np.hstack(list(logits.values())))
+            H = blend_network(model.networks[0], weights).forward(np.hstack(list(logits.values())))
             model.intervals = fit_intervals(model, self._data, rows, H, self._seed)
 
 
