@@ -18,7 +18,7 @@ import fastmlp
 import table_sets
 import tables
 from fastmlp.encoding import knots, statistics
-from fastmlp.training import auto, parametrizations
+from fastmlp.training import auto
 from timing import geometric_mean
 from workloads import FASHION, MNIST, images
 
@@ -30,8 +30,6 @@ TABLE_VARIANTS = {
     "no knots": {"bins": 1, "steps": 0},
     "no steps": {"steps": 0},
     "no spikes": patch.object(knots, "_MOST_SPIKES", 0),
-    "no cosines": patch.object(parametrizations, "_AMPLITUDE", 0),
-    "no ranks": {"ranks": False},
     "one learning rate": {"embedding_rate": 1.0},
     "no target statistics": {"statistics": False},
     "no pairs": patch.object(statistics, "_MOST_PAIRS", 0),

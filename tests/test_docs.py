@@ -12,6 +12,7 @@ from helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REAL_FILES = {"ex4data1.mat": "exercise", "ex4weights.mat": "exercise"}
+REAL_FILES |= {"titanic_train.csv": "tables", "titanic_test.csv": "tables"}
 
 
 def blocks(page, *languages):

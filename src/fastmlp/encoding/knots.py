@@ -23,7 +23,7 @@ class Knots:
     Attributes:
         standardized: The knot in standard deviations from the mean.
         squashed: The knot as `NumberEncoder` scales it, and held within the training range.
-        below, up_to: The fractions of the values that are less, and that are not greater.
+        up_to: The fraction of the values that are not greater.
         is_end: Whether it is the least or the greatest value, with the far outliers or without.
         jumps: The number of steps that lie below it.
     """
@@ -31,7 +31,6 @@ class Knots:
     values: NDArray[np.float64]
     standardized: NDArray[np.float64]
     squashed: NDArray[np.float64]
-    below: NDArray[np.float64]
     up_to: NDArray[np.float64]
     is_spike: NDArray[np.bool_]
     is_end: NDArray[np.bool_]
@@ -63,7 +62,6 @@ def place_knots(known: Array, bins: int, spikes: Array, steps: Array) -> Knots:
         values,
         standardized=((values - median) / reach - unit.mean()) / (unit.std() or 1),
         squashed=squash((inside - median) / spread),
-        below=known.searchsorted(inside) / count,
         up_to=known.searchsorted(inside, "right") / count,
         is_spike=(values[:, None] == spikes[:, 1]).any(axis=1),
         is_end=(values[:, None] == ends[2:]).any(axis=1),

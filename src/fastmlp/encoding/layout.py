@@ -43,7 +43,6 @@ class Rows:
     is_of_many: Array
     standardized: Array
     squashed: Array
-    below: Array
     up_to: Array
     is_end: Array
     is_step: Array

@@ -75,7 +75,6 @@ class Recipe:
     autocast: bool = False
     embedding: int = 0
     embedding_rate: float = 1.0
-    ranks: bool = False
     min_count: int = 1
     statistics: bool = False
     linear: str | None = None
@@ -109,7 +108,7 @@ class Recipe:
         check_choice("linear", self.linear, (None, "ridge", "lasso"))
         check_positive("embedding_rate", self.embedding_rate)
         check_choice("schedule", self.schedule, SCHEDULES)
-        for name in ("keep_best", "calibrate", "autocast", "ranks", "statistics", "adapt"):
+        for name in ("keep_best", "calibrate", "autocast", "statistics", "adapt"):
             check_choice(name, getattr(self, name), (False, True))
         for name in ("epochs", "batch_size", "ensemble", "patience", "min_count", "finalists"):
             if getattr(self, name) is not None:

@@ -30,7 +30,7 @@ _MOST_LINEAR_OUTPUTS = 100
 
 # The kinds of network for a table, as changes to `_USUAL`. Their epochs are for 6,000 rows.
 _USUAL: dict[str, Any] = dict(
-    activation="relu", ranks=False, steps=0, statistics=False, min_count=10, embedding_rate=0.3,
+    activation="relu", steps=0, statistics=False, min_count=10, embedding_rate=0.3,
     learning_rate=0.02, epochs=21, batch_size=128, weight_decay=0.1,
 )  # fmt: skip
 _KINDS: dict[str, dict[str, Any]] = {
@@ -41,13 +41,13 @@ _KINDS: dict[str, dict[str, Any]] = {
     ),
     "smooth": dict(hidden=(96, 96), bins=1, embedding_rate=0.1, epochs=25, label_smoothing=0.0),
     "coarse": dict(
-        hidden=(64, 64), activation="silu", bins=3, ranks=True, min_count=30,
+        hidden=(64, 64), activation="silu", bins=3, min_count=30,
         embedding_rate=3.0, learning_rate=0.007,
     ),
     "detailed": dict(
-        hidden=(128, 128), activation="gelu", bins=12, ranks=True, epochs=25, batch_size=256
+        hidden=(128, 128), activation="gelu", bins=12, epochs=25, batch_size=256
     ),
-    "sharp": dict(hidden=(64, 64, 64), bins=24, ranks=True, steps=15, min_count=2),
+    "sharp": dict(hidden=(64, 64, 64), bins=24, steps=15, min_count=2),
 }  # fmt: skip
 _SMALL_KINDS, _FAST_KINDS = ("general", "detailed", "sharp"), ("general", "sharp")
 _LENGTHS = {"fast": 0.45, "default": 1.0, "best": 2.0}  # of each run, by effort
@@ -149,7 +149,6 @@ def for_scale(rows: int, like: Recipe) -> Recipe:
         weight_decay=0.1,
         embedding=min(like.embedding, 2),
         bins=4,
-        ranks=True,
         min_count=30,
     )
 

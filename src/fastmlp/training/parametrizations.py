@@ -19,7 +19,6 @@ from fastmlp.nn.embedding import Embedding, EmbeddingSum
 from fastmlp.nn.layers import Layer
 from fastmlp.nn.network import Network, dense_layers
 
-_AMPLITUDE, _FREQUENCY = 0.4, 0.3  # of the cosines that a number's embedding starts as
 _SPREAD, _SPREAD_OF_MANY = 0.3, 0.03  # of a category's initial embedding
 _JUMP = 0.5
 
@@ -93,16 +92,12 @@ class CoarseTable(Parametrization):
     """An embedding with the recipe's `bins`, in which rare categories share a row."""
 
     def __init__(self, recipe: Recipe, inputs: int, outputs: int, layout: Layout) -> None:
-        from scipy.special import ndtri
-
         super().__init__(recipe, inputs, outputs)
         self._rows = rows = layout.rows
         self._used = inputs if recipe.statistics else layout.plain_inputs
         is_first = np.append(True, rows.input[1:] != rows.input[:-1])
         self._runs = is_first.cumsum() - 1  # the inputs, numbered in the table's order
         is_used, is_knot = rows.input < self._used, rows.role == KNOT
-        ranks = ndtri(((rows.below + rows.up_to) / 2).clip(1e-4, 1 - 1e-4))
-        self._base = (ranks if recipe.ranks else rows.squashed) * (rows.role <= SPIKE)
 
         level = np.floor(rows.up_to * recipe.bins + 1e-9)
         is_quantile = (level > np.roll(level, 1)) & ~is_first
@@ -114,7 +109,7 @@ class CoarseTable(Parametrization):
 
         self._coarse = np.zeros(len(is_knot))  # each fine row's position in the coarse table
         if knots := np.count_nonzero(is_kept_knot):
-            line = 10.0 * self._runs + self._base
+            line = 10.0 * self._runs + rows.squashed
             self._coarse = np.interp(line, line[is_kept_knot], np.arange(knots))
         self._coarse[self._kept] = np.arange(len(self._kept))
         lasts = np.append(np.flatnonzero(is_first)[1:], len(is_first)) - 1
@@ -133,14 +128,11 @@ class CoarseTable(Parametrization):
         return self._network(self._layers(self._inputs, len(self._coarse)))
 
     def initial(self, random: np.random.Generator) -> Network:
-        """A number starts as itself and cosines of itself, and a category as noise."""
+        """A number starts as its squashed value, with a jump at each step, and a category as noise."""
         net = self._network(self._layers(self._used, len(self._kept)), random)
         rows, kept, table = self._rows, self._kept, net.weights[0]
-        base, role, shape = self._base[kept, None], rows.role[kept], (self._inputs, table.shape[1])
-        frequency, phase = random.normal(0, _FREQUENCY, shape), random.random(shape)
-        own = rows.input[kept]
-        table[:] = _AMPLITUDE * np.cos(2 * np.pi * (frequency[own] * base + phase[own]))
-        table[:, :1] = base
+        role = rows.role[kept]
+        table[:], table[:, 0] = 0, rows.squashed[kept]
         if self._recipe.steps:
             table[:, -1] += _JUMP * (rows.jumps[kept] % 2)
         is_noise = role > SPIKE
