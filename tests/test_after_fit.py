@@ -21,7 +21,7 @@ import fastmlp
 from fastmlp import Classifier, Regressor
 from fastmlp.model.intervals import Intervals
 from fastmlp.report import analysis
-from helpers import passengers, python
+from helpers import ROOT, passengers, python
 
 FAST = {"effort": "fast", "random_state": 0}
 
@@ -109,17 +109,17 @@ def by_definition(f, x, background):
     return values / len(orders)
 
 
-@pytest.mark.parametrize(("columns", "tolerance"), [(4, 1e-5), (8, 0.08)])
+@pytest.mark.parametrize(("columns", "tolerance"), [(4, 1e-5), (8, 0.05)])
 def test_explanations_agree_with_the_definition(columns, tolerance):
     X = np.random.default_rng(0).normal(size=(3000, columns))
     y = X[:, 0] * X[:, 1] * np.tanh(X[:, 2]) + np.sin(2 * X[:, 3]) + X[:, 0]
     model = Regressor(**FAST).fit(X, y)
     found, background = model.explain(X[:3]), model.model_.training.background
     expected = [by_definition(model.predict, x, background) for x in X[:3]]
-    assert_allclose(found.values, expected, atol=tolerance * y.std())
+    assert np.sqrt(np.mean((found.values - expected) ** 2)) < tolerance * y.std()
     assert_allclose(found.values.sum(axis=1) + found.base_values, model.predict(X[:3]), atol=1e-5)
     assert found.base_values[0] == pytest.approx(y.mean(), abs=0.3 * y.std())
-    assert not (background[:, None] == X).all(axis=2).any()  # no real row is stored
+    assert not (background[:, None] == X).all(axis=2).any()
     own = model.explain(X[:1], X[:1])
     assert_allclose(own.values, 0, atol=1e-6)
 
@@ -161,6 +161,8 @@ def test_feature_selection():
         6,
     ]
     assert not hasattr(model, "feature_importances_")
+    X[:, 0] = np.arange(800) % 100 == 0  # too rare for the background
+    assert clone(model).fit(X, 50 * X[:, 0] + X[:, 1]).feature_importances_[0] > 0.3
     assert model.fit(X, y).feature_importances_.sum() == pytest.approx(1)
 
 
@@ -193,12 +195,16 @@ def test_records(classifier, regressor):
     assert_allclose(classifier.predict_proba(records), expected, atol=1e-6)
     for row in range(30):
         untidy = {k.upper(): str(v) for k, v in reversed(records[row].items())}
-        sparse = [{k: v for k, v in records[row].items() if v == v}, records[0] | {"age": 1}]
-        for same in records[row], X.iloc[row], untidy, sparse:
+        for same in records[row], X.iloc[row], untidy, [X.iloc[row][::-1], X.iloc[0]]:
             assert_allclose(classifier.predict_proba(same)[0], expected[row], atol=1e-6)
     record = {"spread": 0, "b": True, "a": 0.5, "other": "x"}
     assert regressor.predict(record) == regressor.predict(np.array([[0.5, 1, 0]]))
-    for bad, message in ({"a": 1}, "lacks.*'b'"), (record | {"a": np.inf}, "not a finite"):
+    bad_records = {
+        "lacks.*'b'": [record, {"a": 1, "spread": 0}],
+        "not a finite": record | {"a": np.inf},
+        "a dict is one row": {name: [1, 2] for name in record},
+    }
+    for message, bad in bad_records.items():
         with pytest.raises(ValueError, match=message):
             regressor.predict(bad)
 
@@ -265,9 +271,23 @@ def test_continuing_from_the_shell(cli):
         cli.json("train", "b.csv", "--from", "m", "-o", "m", "--time", "day")["held_out"]["r2"]
         > 0.97
     )
+    assert "none can be held out" in cli.error("train", "b.csv", "--from", "n", "-o", "o")
+    for name in "german", "plain":
+        old = ROOT / f"tests/released/1-{name}.safetensors"
+        cli("train", old.with_name(f"{name}.csv"), "--from", old, "-o", "o")
     assert "new" in fastmlp.load("m").schema[0].values
     found = table(cli("predict", "n", "b.csv", "--interval", 0.9))
     assert y.between(found.lower, found.upper).mean() == pytest.approx(0.9, abs=0.07)
+
+
+def test_continuing_matches_targets_by_name_and_keeps_intervals_on_seen_rows():
+    (X, y), (X_new, y_new) = noisy(900, 0), noisy(900, 1)
+    model = Regressor(warm_start=True, **FAST).fit(X, pd.DataFrame({"p": y, "q": -y}))
+    before, Y = model.model_.intervals, pd.DataFrame({"q": -y_new, "p": y_new})
+    with pytest.warns(fastmlp.DataWarning, match="trained on some of these rows"):
+        assert model.fit(X, np.c_[y, -y]).model_.intervals.scores is before.scores
+    assert model.fit(X_new, Y).model_.score(X_new, Y) > 0.7
+    assert model.score(X, np.c_[y, -y]) > 0.7
 
 
 def test_continuing_refuses_a_leak_and_new_classes():
@@ -297,5 +317,6 @@ def test_every_field_of_the_recipe_can_be_searched():
     assert (found.batch_size, found.activation) == (16, "tanh")
     for recipe in "classic", found:
         assert clone(Regressor(recipe=recipe)).set_params(recipe__lam=3).fit(X, y).recipe_.lam == 3
+    assert model.set_params(recipe__hidden=5).fit(X, y).recipe_.hidden == (5,)
     with pytest.raises(ValueError, match="no setting 'speed'"):
         model.set_params(recipe__speed=1)

@@ -48,6 +48,7 @@ def test_a_table_of_100_classes_with_awkward_names(cli, browser):
         "Calibration",
         "Worst mistakes",
         "Permutation importance",
+        "Partial dependence",
     ]
     assert "300 rows of a.csv that training held out" in text
     assert HOSTILE in text

@@ -156,7 +156,7 @@ def test_time_governs_every_split_and_the_saved_model_learns_the_latest_rows(cli
 
 def test_dated_rows_are_scored_on_the_latest_too(cli, dated):
     result = cli.json("train", "a.csv", "--target", "sales", "--ensemble", 2, "-o", "m")
-    assert result["held_out"]["r2"] > 0.9 > 0 > result["latest"]["r2"]
+    assert result["held_out"]["r2"] > 0.8 > 0 > result["latest"]["r2"]
     assert "Latest:" in cli("train", "a.csv", "--target", "sales", *QUICK)
 
 

@@ -130,6 +130,8 @@ class _Estimator(BaseEstimator):
         if not fields:
             return self
         check_fields(fields)
+        for name in fields.keys() & _SETTINGS:  # an argument would overrule the field
+            setattr(self, name, None)
         if isinstance(self.recipe, Recipe):
             self.recipe = self.recipe.updated(fields)
         elif self.recipe == "classic":
@@ -260,6 +262,10 @@ class Classifier(ClassifierMixin, _Estimator):
     def predict_proba(self, X: TableLike) -> Array:
         """A probability for each row and class."""
         return self._apply(Model.predict_proba, X)
+
+    def with_threshold(self, threshold: float) -> Model:
+        """The fitted model, but one that predicts the positive class from this probability on."""
+        return self._fitted().with_threshold(threshold)
 
     def predict_log_proba(self, X: TableLike) -> Array:
         """The logarithm of `predict_proba`."""

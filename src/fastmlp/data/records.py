@@ -10,14 +10,14 @@ from fastmlp.data.table import Table
 
 
 class Records(Table):
-    """A key that some records lack is a missing value in those."""
+    """Its columns are the keys that every record has."""
 
     def __init__(self, records: Sequence[Mapping[Any, Any]]) -> None:
         self.records = records
 
     @cached_property
     def _keys(self) -> list[Any]:
-        return list(dict.fromkeys(key for record in self.records for key in record))
+        return [key for key in self.records[0] if all(key in record for record in self.records)]
 
     @cached_property
     def names(self) -> list[str]:  # type: ignore[override]
@@ -25,16 +25,23 @@ class Records(Table):
 
     @cached_property
     def data(self) -> Any:
-        cells = (record.get(key) for record in self.records for key in self._keys)
-        shape = len(self.records), len(self._keys)
-        return np.fromiter(cells, object, shape[0] * shape[1]).reshape(shape)
+        cells = [record[key] for record in self.records for key in self._keys]
+        if any(isinstance(cell, list | np.ndarray) for cell in cells):
+            raise ValueError(
+                "a dict is one row, with one value for each column; give a list of them"
+            )
+        return np.fromiter(cells, object, len(cells)).reshape(len(self.records), -1)
 
 
-def as_records(X: Any) -> Records | None:
-    """The table of a dict, a list of dicts or a Series. None for anything else."""
-    if isinstance(X, Mapping):
-        return Records([X])
-    if isinstance(X, list) and X and all(isinstance(record, Mapping) for record in X):
-        return Records(X)
-    is_series = type(X).__name__ == "Series" and hasattr(type(X), "iloc")
-    return Records([dict(zip(X.index.tolist(), X.tolist(), strict=True))]) if is_series else None
+def _is_series(X: object) -> bool:
+    return type(X).__name__ == "Series" and hasattr(type(X), "iloc")
+
+
+def as_records(X: Any, names: list[str] | None) -> Records | None:
+    """The table of a dict or a Series, or of a list of them. None for anything else."""
+    rows = X if isinstance(X, list) and X else [X]
+    if not all(isinstance(row, Mapping) or _is_series(row) for row in rows):
+        return None
+    if not names and isinstance(rows[0], Mapping):
+        raise ValueError("the model's columns have no names, so give it an array and not a dict")
+    return Records([row if isinstance(row, Mapping) else row.to_dict() for row in rows])

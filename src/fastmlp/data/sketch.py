@@ -120,9 +120,7 @@ class Sketch:
         return cls(columns, steps, counters, len(hashes) / rows, repeats, int(hashes.sum()))
 
     def extended(self, hashes: Hashes) -> Self:
-        """This sketch with more rows. Those that it has already are not counted twice."""
-        if self.training_rows(hashes) > len(hashes) / 2:
-            return self
+        """This sketch with more rows."""
         counters = self.counters + _counters(np.unique(hashes), len(self.counters)).astype(np.int32)
         return replace(self, counters=counters, total=int(hashes.sum()))
 

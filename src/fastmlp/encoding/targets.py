@@ -108,10 +108,16 @@ class Classes:
         return (H[:, 0] > 0.5) * 1 if H.shape[1] == 1 else H.argmax(axis=1)
 
 
+def in_order(Y: Array, names: list[str], wanted: list[str]) -> Array:
+    """Named targets in the model's order."""
+    is_permuted = names != wanted and sorted(names) == sorted(wanted)
+    return Y[:, list(map(names.index, wanted))] if is_permuted else Y
+
+
 def _as_numbers(
     y: TableLike, names: list[str], words: Mapping[str, float] | None = None
 ) -> NDArray[np.float64]:
-    Y, numbers = as_columns(y)[0], []
+    Y, numbers = in_order(*as_columns(y), names), []
     if Y.shape[1] != len(names):
         raise ValueError(f"the model predicts {len(names)} columns, and y has {Y.shape[1]}")
     for name, cells in zip(names, map(as_column, Y.T), strict=True):

@@ -79,7 +79,10 @@ def describe_blend(model: ModelParts) -> list[list[str]]:
 
 def describe_task(model: ModelParts) -> str:
     """What it predicts."""
-    if isinstance(target := model.target, Classes):
+    if isinstance(target := model.target, Classes) and target.threshold is not None:
+        positive, other = target.names[target.positive], target.names[1 - target.positive]
+        return f"predict {positive!r} from a probability of {target.threshold:g}, or else {other!r}"
+    if isinstance(target, Classes):
         return f"classify into {len(target.names):,} classes: {preview(target.names, 6)}"
     return "regress" if isinstance(target, Numbers) else "classify, with a yes or no for each label"
 

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from fastmlp.arrays import Array, Features
-from fastmlp.errors import check_positive, check_range
 from fastmlp.nn.network import Network
 
 _ROWS_PER_BIN, _MOST_BINS = 400, 8
@@ -50,8 +49,8 @@ class Intervals:
 
     def quantiles(self, y_pred: Array, coverage: float) -> Array:
         """The ratio that covers this fraction of the rows with such a prediction."""
-        check_positive("the coverage", coverage)
-        check_range("the coverage", coverage, 0, 1)
+        if not 0 < coverage < 1:
+            raise ValueError(f"the coverage must be above 0 and under 1; got {coverage}")
         rows = len(self.scores[0][-1])  # the smallest bin's
         if math.ceil((rows + 1) * coverage) > rows:
             raise ValueError(

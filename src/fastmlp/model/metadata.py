@@ -55,6 +55,7 @@ class Training:
         histories: One for each network.
         sketch: Of the training rows, by which later data is recognised as theirs.
         background: Made-up rows of `Model.matrix` that resemble them, for explanations.
+        tails: What those rows leave out of each column, from `shapley.find_tails`.
         credit: For the training data, where that needs it.
     """
 
@@ -65,3 +66,4 @@ class Training:
     sketch: Sketch | None = None
     credit: str = ""
     background: Array | None = None
+    tails: Array | None = None

@@ -52,7 +52,7 @@ class Model(FittedEstimator):
 
     def matrix(self, X: TableLike, warn: bool = True) -> Features:
         """The user's rows as the checked matrix of numbers that the encoder takes."""
-        table = as_records(X) or as_table(X)
+        table = as_records(X, self.schema.names) or as_table(X)
         X = self.schema.transform(table, warn)
         if self.words:
             scores = (scorer(self.schema.text(table, scorer.position)) for scorer in self.words)
@@ -161,7 +161,10 @@ class Model(FittedEstimator):
             )
         others = self.training.background if background is None else self.matrix(background)
         if others is None or not others.shape[0]:
-            raise ValueError("the model holds no background; give some typical rows as background=")
+            raise ValueError(
+                "an explanation needs background rows; a model of format version 1 has none, so "
+                "train it again, or give some as background= in Python"
+            )
         X, others = to_dense(self.matrix(X)), to_dense(others)
         base = self.values_of(others).mean(axis=0)
         values = np.zeros((len(X), schema.width, len(base)))
@@ -181,10 +184,12 @@ class Model(FittedEstimator):
     @property
     def feature_importances_(self) -> Array:
         """For each column, its share of how far the predictions move when one column changes."""
-        if (background := self.training.background) is None:
+        background, tails = self.training.background, self.training.tails
+        if background is None or tails is None:
             raise AttributeError("the model holds no background rows to find importances on")
         moves = np.zeros(self.schema.width)
-        moves[self.schema.features] = shapley.sensitivities(self.values_of, background, self.owners)
+        found = shapley.sensitivities(self.values_of, background, tails, self.owners)
+        moves[self.schema.features] = found
         return moves / (moves.sum() or 1)
 
     def hidden(self, X: TableLike, layer: int = -1) -> Array:

@@ -29,6 +29,18 @@ def make_background(X: Array, y_pred: Array, seed: int) -> Array:
     return np.take_along_axis(np.sort(X, axis=0), (2 * ranks + 1) * len(X) // (2 * count), axis=0)
 
 
+def find_tails(X: Array, background: Array) -> Array:
+    """For each column's values below the background's, and above: their median, and their fraction.
+
+    A rare value can matter most, and so few rows would miss it.
+    """
+    ordered, known = np.sort(X, axis=0), np.count_nonzero(~np.isnan(X), axis=0)
+    below = np.count_nonzero(np.fmin.reduce(background) > X, axis=0)
+    above = np.count_nonzero(np.fmax.reduce(background) < X, axis=0)
+    medians = np.take_along_axis(ordered, np.array([below // 2, known - 1 - above // 2]), axis=0)
+    return np.array([medians, [below / len(X), above / len(X)]], np.float64)
+
+
 def _results(predict: Predict, X: Array, other: Array, masks: Array) -> Array:
     """For each row and mask, the result with the columns outside the mask taken from `other`."""
     mixed = np.where(masks, X[:, None], other).reshape(-1, X.shape[1])
@@ -87,14 +99,18 @@ def shapley_values(
     return in_blocks(len(X), 8 * coalitions * width, explain)
 
 
-def sensitivities(predict: Predict, background: Array, owners: Indices) -> Array:
-    """How far the results move on average when a player takes another background row's values."""
+def sensitivities(predict: Predict, background: Array, tails: Array, owners: Indices) -> Array:
+    """How far the results move on average when a player takes the values of another row."""
     masks = owners != np.arange(owners.max() + 1)[:, None]
-    usual, count = predict(background), len(background)
-    partners = np.random.default_rng(0).permutation(count)
-    moves = np.zeros(len(masks))
-    for shift in range(1, 5 if len(masks) < 200 else 2):
-        for row, other in zip(partners, np.roll(partners, shift), strict=True):
-            results = _results(predict, background[row, None], background[other], masks)[0]
-            moves += abs(results - usual[row]).sum(axis=1)
-    return moves
+    rows = np.random.default_rng(0).permutation(background)
+    shifts = range(1, 5 if len(masks) < 200 else 2)
+
+    def moves(others: Array) -> Array:
+        pairs = zip(rows[:, None], others, predict(rows), strict=True)
+        return _mean(abs(_results(predict, x, b, masks)[0] - y).sum(axis=1) for x, b, y in pairs)
+
+    total = _mean(moves(np.roll(rows, shift, axis=0)) for shift in shifts)
+    for values, fractions in zip(*tails, strict=True):
+        chances = 2 * np.where(masks, 0, fractions).max(axis=1)  # either row may be the rare one
+        total += chances * moves(np.broadcast_to(values, rows.shape))
+    return total

@@ -75,7 +75,10 @@ def _plot_dependence(model: Model, matrix: Array, position: int) -> Figure:
     elif isinstance(kind, Temporal):
         charts.show_dates(axes)
     else:
-        axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=charts.all_digits)
+        axes.xaxis.set(
+            major_locator=MaxNLocator(4, integer=not np.any(values % 1)),
+            major_formatter=charts.all_digits,
+        )
     result.set_major_locator(MaxNLocator(3 if is_categorical else 4))
     is_number = isinstance(target, Numbers)
     result.set_major_formatter(charts.all_digits if is_number else PercentFormatter(1))

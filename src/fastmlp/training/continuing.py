@@ -1,5 +1,6 @@
 """Continuing a trained model on new rows: its schema is kept, and learns any new categories."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,12 +15,15 @@ from fastmlp.encoding.columns import OneHotEncoder
 from fastmlp.encoding.encoders import TableEncoder
 from fastmlp.encoding.lookups import KeyLookup, LookupEncoder
 from fastmlp.encoding.targets import Classes, Multilabel
+from fastmlp.errors import DataWarning
 from fastmlp.model.metadata import Training
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe, Settings
 from fastmlp.nn.network import Network
 
 _FIXED = ("hidden", "activation", "output", "loss_setting", "embedding", "ensemble", "dtype")
+SEEN = "the model was trained on some of these rows"
+ADVICE = "continue it on new rows only, or train anew on all"
 _SLOWER = 0.3  # the learning rate, so that less of the earlier rows is forgotten
 _TABLE_RATE = 0.02  # that of an embedding table, whose new rows have all their way to go
 
@@ -36,24 +40,30 @@ def continued_model(
             f"a model that is continued keeps its {changed[0]}; train anew to change it"
         )
     training = Training(recipe, known.histories, sketch=known.sketch, credit=known.credit)
-    training.background = known.background
+    training.background, training.tails = known.background, known.tails
     model = replace(start, schema=_with_new_categories(start.schema, table), training=training)
     X = model.matrix(table)
     parts = getattr(model.encoder, "parts", ())
     has_statistics = any(isinstance(part, KeyLookup) and part.width > 1 for part in parts)
-    if sketch := known.sketch:
-        hashes = sketch.hash_rows(X, y_true)
-        if (has_statistics or model.words) and sketch.training_rows(hashes):
+    if is_seen(start, X, y_true):
+        if has_statistics or model.words:
             raise ValueError(
-                "the model was trained on some of these rows, and its statistics or word scores "
-                "hold their labels; continue it on new rows only, or train anew on all"
+                f"{SEEN}, and its statistics or word scores hold their labels; {ADVICE}"
             )
-        training.sketch = sketch.extended(hashes)
+        warnings.warn(f"{SEEN}, so validation cannot stop it from overfitting", DataWarning, 4)
+    elif sketch := known.sketch:
+        training.sketch = sketch.extended(sketch.hash_rows(X, y_true))
     if isinstance(model.encoder, LookupEncoder):
         model = _with_new_rows(model, model.encoder, to_dense(X))
     elif isinstance(model.encoder, TableEncoder):
         model = _with_new_inputs(model, model.encoder, to_dense(X))
     return model, X
+
+
+def is_seen(model: Model, X: Features, y_true: Array) -> bool:
+    """Whether a model recognises training rows in this matrix."""
+    sketch = model.training.sketch
+    return bool(sketch and sketch.training_rows(sketch.hash_rows(X, y_true)))
 
 
 def rehearsal(model: Model, X: Array, seed: int) -> tuple[Array, Array]:

@@ -25,7 +25,6 @@ from fastmlp.training.intervals import fit_intervals
 from fastmlp.training.members import Member, TrainingData, train_member
 from fastmlp.training.validation import epochs_without_validation
 
-_LEAST_CALIBRATED = 50  # new validation rows, to replace those of the intervals
 _UNDERFIT = 1.1  # what the second half of a run divides the validation loss by
 _PAST_PEAK = 1.5  # a shortened run, over the epochs that the first needed
 
@@ -123,8 +122,13 @@ class Ensemble:
             scale = weights.sum() / weights[kept].sum()
             model.blend = blend_network(like.blend, scale * weights[kept])
 
-    def train_further(self, model: Model, settings: Settings, like: Model | None) -> None:
-        """The model's own trained networks, all validated on the same rows. Its blend stays."""
+    def train_further(
+        self, model: Model, settings: Settings, like: Model | None, is_seen: bool
+    ) -> None:
+        """The model's own trained networks, all validated on the same rows. Its blend stays.
+
+        So do its intervals if it has seen some of the rows, whose errors would be too small.
+        """
         members = []
         for number, net in enumerate(model.networks):
             candidate = model.histories[number].candidate if model.histories else 0
@@ -143,7 +147,9 @@ class Ensemble:
         rows = self._data.scored_rows(members[0])
         if like:
             model.intervals = like.intervals
-        elif model.intervals and len(rows) >= _LEAST_CALIBRATED:
+        elif not len(rows):
+            model.intervals = None
+        elif model.intervals and not is_seen:
             y_pred = model.target.to_values(model.outputs(source.X[rows]))
             scales = expected_sizes(model.intervals.networks, source.X[rows], source.scaling)
             scores = abs(y_true[rows] - y_pred) / scales

@@ -13,8 +13,9 @@ from fastmlp.data.digest import digest
 from fastmlp.data.sketch import Sketch
 from fastmlp.data.splits import split_rows
 from fastmlp.encoding.encoders import MatrixEncoder
-from fastmlp.encoding.targets import Classes, Multilabel, Numbers, Target
+from fastmlp.encoding.targets import Classes, Multilabel, Numbers, Target, in_order
 from fastmlp.errors import check_choice
+from fastmlp.memory import in_blocks
 from fastmlp.model import shapley
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe, Settings
@@ -22,13 +23,13 @@ from fastmlp.nn.losses import OUTPUTS
 from fastmlp.training.building import build_model, outputs_for
 from fastmlp.training.callbacks import Callback
 from fastmlp.training.checkpoints import Checkpoints
-from fastmlp.training.continuing import continued_model, rehearsal
+from fastmlp.training.continuing import continued_model, is_seen, rehearsal
 from fastmlp.training.ensemble import Ensemble
 from fastmlp.training.members import TrainingData
 from fastmlp.training.store import Store
 from fastmlp.training.weighting import ClassWeight, class_weights, row_weights
 
-_BACKGROUND_SAMPLE = 1000  # rows
+_BACKGROUND_CELLS = 200_000  # of the sample that the background is made from
 
 
 def fit(
@@ -76,7 +77,7 @@ def fit(
         target = start.target if start else _fit_target(data, output, label_names)
         if not start and whole and type(target) is Classes and whole.rows > data.rows:
             target = Classes.of(whole.y, label_names, target.columns[0])
-        y_true = target.encode(data.y)
+        y_true = target.encode(in_order(data.y, data.targets, target.columns))
     data = data.with_sample(seed)
     sample, sampled = data.sample(), data.sampled_rows
     with sample.error_context():
@@ -88,6 +89,7 @@ def fit(
         else:
             arguments = data, y_sample, sample_weights, target, recipe, settings, seed
             model, X, layout = build_model(*arguments)
+        if not model.training.sketch:
             features = np.delete(np.arange(model.schema.width), list(model.schema.dropped))
             model.training.sketch = Sketch.of(X, y_sample, features, data.rows)
         if on_start:
@@ -126,19 +128,28 @@ def fit(
             stack.enter_context(checkpoints.during(run))
         ensemble = Ensemble(shared, seed, callback, checkpoints)
         if start:
-            ensemble.train_further(model, settings, like)
+            ensemble.train_further(model, settings, like, is_seen(start, X, y_sample))
         elif like:
             ensemble.train_like(model, like)
         else:
             ensemble.train(model)
     if model.training.background is None and model.schema.width <= shapley.MOST_COLUMNS:
-        rows = np.random.default_rng(seed).permutation(sample.rows)[:_BACKGROUND_SAMPLE]
-        typical = to_dense(X[rows])
-        y_pred = model.values_of(typical)
-        # The likeliest class and then its probability, or the first target.
-        order = y_pred[:, 0] if data.task == "regress" else y_pred.argmax(1) + y_pred.max(1) / 2
-        model.training.background = shapley.make_background(typical, order, seed)
+        _add_background(model, X, seed)
     return model
+
+
+def _add_background(model: Model, X: Features, seed: int) -> None:
+    count = int(np.clip(_BACKGROUND_CELLS // X.shape[1], 500, 4000))
+    typical = to_dense(X[np.random.default_rng(seed).permutation(X.shape[0])[:count]])
+
+    def prediction(rows: slice) -> Array:
+        """The first target, or the likeliest class and then its probability."""
+        y_pred = model.values_of(typical[rows])
+        return y_pred[:, 0] if model.task == "regress" else y_pred.argmax(1) + y_pred.max(1) / 2
+
+    y_pred = in_blocks(len(typical), 64 * model.networks[0].sizes[-1], prediction)
+    model.training.background = shapley.make_background(typical, y_pred, seed)
+    model.training.tails = shapley.find_tails(typical, model.training.background)
 
 
 def _examples(model: Model, X: Features, y_true: Array, weights: Array | None) -> Examples:

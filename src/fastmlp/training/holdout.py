@@ -21,6 +21,7 @@ from fastmlp.model.metadata import HeldOut, Quality
 from fastmlp.model.model import Model
 from fastmlp.model.recipe import Recipe, Settings
 from fastmlp.model.scoring import is_useless, quantile_loss, score
+from fastmlp.training.continuing import ADVICE, SEEN, is_seen
 from fastmlp.training.fit import fit
 from fastmlp.training.summary import describe
 
@@ -80,6 +81,10 @@ def train_on(
     """
     data = data.with_sample(seed)
     split = hold_out(data, holdout, seed)
+    if (start := more.get("start")) and len(split.scored):
+        with (rows := data.sample()).error_context():
+            if is_seen(start, *start.encode(rows.table, rows.y, warn=False)):
+                raise ValueError(f"{SEEN}, so none can be held out from it; {ADVICE}")
     seen = select(data.take(split.train_rows(data.rows)) if len(split.excluded) else data)
     unseen = data.take(split.scored)
 
@@ -120,7 +125,7 @@ def train_on(
         folds = min(2, model.recipe.ensemble)
         smaller = {**(settings or {}), "ensemble": folds, "candidates": model.recipe.candidates}
         retrain = partial(train, settings=smaller, class_weight=more.get("class_weight"))
-        if not more.get("start"):  # which may have seen later rows
+        if not start:  # which may have seen later rows
             _score_latest(outcome, data.sample(), lambda rows: retrain(select(rows)))
     _record_scores(outcome, is_by_time=data.times is not None)
     return outcome
