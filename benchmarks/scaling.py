@@ -93,7 +93,10 @@ def barriers(net, batch, threads):
 
 def report(name, data):
     model = untrained(data)
-    net, batch, members = model.networks[0], model.training.recipe.batch_size, len(model.networks)
+    net, recipe = model.networks[0], model.recipe
+    # For a blend, this is its first round, with every network counted as one of the first kind.
+    batch, members = recipe.batch_size, sum(not each.linear for each in recipe.members)
+    members = members if recipe.candidates else recipe.ensemble
     print(f"{name}: {members} of {'-'.join(map(str, net.sizes))}, batches of {batch}")
     for threads in THREADS:
         share, most = busiest_share(net.architecture, batch, members, threads)
