@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmlp.arrays import is_sparse
 from fastmlp.data.table import Table
 
 
@@ -40,7 +41,8 @@ def _is_series(X: object) -> bool:
 def as_records(X: Any, names: list[str] | None) -> Records | None:
     """The table of a dict or a Series, or of a list of them. None for anything else."""
     rows = X if isinstance(X, list) and X else [X]
-    if not all(isinstance(row, Mapping) or _is_series(row) for row in rows):
+    # One of SciPy's sparse formats is a dict too.
+    if is_sparse(X) or not all(isinstance(row, Mapping) or _is_series(row) for row in rows):
         return None
     if not names and isinstance(rows[0], Mapping):
         raise ValueError("the model's columns have no names, so give it an array and not a dict")
