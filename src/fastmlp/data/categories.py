@@ -60,25 +60,25 @@ class CategoryIndex:
     """Finds a value among known categories: as spelled, then normalised, then as a number."""
 
     def __init__(self, categories: Sequence[str]) -> None:
-        self._exact = {value: code for code, value in enumerate(categories)}
+        self.exact = {value: code for code, value in enumerate(categories)}
 
     def find(self, value: str) -> int | None:
         """A value's position among the categories, or None."""
-        if value in self._exact:
-            return self._exact[value]
+        if value in self.exact:
+            return self.exact[value]
         for index, key in zip(self._indexes, _keys(value), strict=True):
             if key is not None and len(codes := index.get(key, [])) == 1:
                 return codes[0]
         # Other programs turn NA or None into a null, and a null into NA or None.
         if normalize(value) in MISSING:
             codes = [code for key in MISSING for code in self._indexes[1].get(key, ())]
-            return self._exact.get("", codes[0] if len(codes) == 1 else None)
+            return self.exact.get("", codes[0] if len(codes) == 1 else None)
         return None
 
     @cached_property
     def _indexes(self) -> list[dict[object, list[int]]]:
         indexes: list[dict[object, list[int]]] = [{}, {}, {}]
-        for value, code in self._exact.items():
+        for value, code in self.exact.items():
             for index, key in zip(indexes, _keys(value), strict=True):
                 index.setdefault(key, []).append(code)
         return indexes

@@ -74,10 +74,10 @@ class Categorical:
             warnings.warn(message + preview(new, 5), DataWarning, stacklevel=2)
         return np.array([-1 if code is None else code for code in codes], np.float64)[text.codes]
 
-    @cached_property
-    def codes(self) -> dict[str, int]:
+    @property
+    def codes(self) -> Mapping[str, int]:
         """The position of each category, spelled exactly."""
-        return {value: code for code, value in enumerate(self.values)}
+        return self._index.exact
 
     @cached_property
     def _index(self) -> CategoryIndex:

@@ -16,7 +16,7 @@ _MOST_EXACT = 7  # players
 
 
 def make_background(X: Array, y_pred: Array, seed: int) -> Array:
-    """Made-up rows with the distribution of each of X's columns, so that no real row is stored.
+    """Made-up rows with the distribution of each of X's columns, to store in place of real rows.
 
     Each draws its cells from different rows with a similar prediction, which keeps the
     correlations that matter most. The cells are then moved to even quantiles of their column.

@@ -143,7 +143,7 @@ class Ensemble:
             number = result.member.number
             networks[number], histories[number] = self._network(result), result.history
         model.networks, model.training.histories = networks, histories
-        source, y_true = self._data.validation or (self._data.examples, self._data.y_true)
+        source, y_true = self._data.validated
         rows = self._data.scored_rows(members[0])
         if like:
             model.intervals = like.intervals
@@ -238,7 +238,7 @@ class Ensemble:
         """The candidates that earn a weight, the heaviest first."""
         (rows, logits), data = self._out_of_fold(results), self._data
         is_usual = data.is_usual(rows, model.recipe)
-        targets = (data.validation or [data.examples])[0].subset(rows[is_usual])
+        targets = data.validated[0].subset(rows[is_usual])
         weights = fit_weights(model.networks[0], [Z[is_usual] for Z in logits.values()], targets)
         order = np.argsort(-weights, kind="stable")[: max(1, np.count_nonzero(weights))]
         return {list(logits)[at]: float(weights[at]) for at in order}

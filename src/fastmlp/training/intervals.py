@@ -19,7 +19,7 @@ def fit_intervals(
     model: Model, data: TrainingData, rows: Indices, H: Array, seed: int
 ) -> Intervals:
     """From the outputs H for these validation rows."""
-    source, y_true = data.validation or (data.examples, data.y_true)
+    source, y_true = data.validated
     y_pred = model.target.to_values(H)
     errors = abs(y_true[rows] - y_pred)
     networks, scales = list[Network](), np.ones_like(errors)

@@ -73,6 +73,11 @@ class TrainingData:
             self._forms[member.candidate] = parametrize(member.recipe, *sizes, self.layout)
         return self._forms[member.candidate]
 
+    @property
+    def validated(self) -> tuple[Examples, Array]:
+        """The examples and labels that validation rows are numbered in."""
+        return self.validation or (self.examples, self.y_true)
+
     def _held_out(self, member: Member) -> Indices:
         if self.validation:
             return np.arange(self.validation[0].rows)
